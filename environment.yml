@@ -1,0 +1,46 @@
+name: recallx
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python >=3.11
+  - pip
+  - micromamba  # reticulate refuses a conda-style Python without a conda executable
+  - numpy
+  - scipy
+  - pandas
+  - anndata
+  - numba
+  - python-igraph
+  - leidenalg
+  - scikit-learn
+  - statsmodels
+  - threadpoolctl
+  - lightgbm
+  - pytorch-cpu
+  - optuna
+  - dask
+  - distributed
+  - pooch
+  - safetensors
+  - matplotlib-base
+  - typer
+  - tqdm
+  - jinja2
+  - scanpy
+  - hypothesis
+  - pytest
+  - rpy2
+  - ruff
+  - mypy
+  - r-base
+  - r-seurat >=5
+  - r-reticulate
+  - r-testthat
+  - r-lintr
+  - r-roxygen2
+  - r-remotes
+  - r-knitr
+  - r-rmarkdown
+  - r-withr
+  - pandoc

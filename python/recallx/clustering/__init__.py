@@ -1,0 +1,1 @@
+"""Clusters calibrated by knockoffs."""

@@ -1,0 +1,79 @@
+"""The published procedure: lower the resolution until every pair of clusters passes a test."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from ..knockoffs.filter import Filtered, knockoff_filter
+from ..knockoffs.rank_sum import all_pairs, rank_sum_z
+from ..nulls.model import published_null
+from ..preprocess.communities import by_size, partition
+from ..preprocess.neighbours import NEIGHBOURS, nearest, shared_neighbours
+from ..preprocess.normalize import log_normalize, scale
+from ..preprocess.pca import pca
+from ..preprocess.ranks import RankedGenes, rank_genes
+from ..preprocess.selection import Selection
+from ..progress import counted, say
+from ..threads import each
+from .result import Outcome
+from .settings import Settings
+
+DEFAULT_DIMS = 10
+
+
+def cluster_by_resolution(data: Selection, settings: Settings) -> Outcome:
+    rng = np.random.default_rng(settings.seed)
+    say(f"Drawing {settings.null_method} knockoffs.")
+    knockoffs = published_null(data.by_gene, settings.null_method).draw(rng)
+    # As in recall, a cell's total runs over the variable genes and their knockoffs.
+    library = data.counts.sum(1, dtype=np.float64) + knockoffs.sum(1, dtype=np.float64)
+    expression = log_normalize(sp.hstack([data.by_gene, knockoffs], format="csc"), library)
+    del knockoffs
+    return lower_resolution(expression, rank_genes(expression), lambda z: knockoff_filter(z, settings.q), settings, rng)
+
+
+def lower_resolution(
+    expression: sp.csc_array,
+    tested: RankedGenes,
+    judge: Callable[[np.ndarray], Filtered],
+    settings: Settings,
+    rng: np.random.Generator,
+) -> Outcome:
+    """Cluster `expression` ever more coarsely, until `judge` selects a gene of `tested` for every pair."""
+    columns = np.arange(min(DEFAULT_DIMS, *expression.shape)) if settings.columns is None else settings.columns
+    points = pca(scale(expression), columns[-1] + 1).scores[:, columns]
+    kmeans = settings.algorithm == "kmeans"
+    graph = None if kmeans else shared_neighbours(nearest(points, NEIGHBOURS))
+    name, level = ("k", settings.num_clusters_start) if kmeans else ("resolution", settings.resolution_start)
+    labels, rounds = partition(points, graph, settings.algorithm, level, rng), []
+    while True:
+        pairs = all_pairs(labels.max() + 1)
+        tests = each(judge, rank_sum_z(tested, labels, pairs))
+        failed = pairs[[not test.n_markers for test in tests]]
+        rounds.append({"round": len(rounds) + 1, name: level, "n_clusters": labels.max() + 1})
+        rounds[-1] |= {"n_pairs": len(pairs), "n_failed": len(failed)}
+        say(f"{name.capitalize()} {level:.3g}: {counted(labels.max() + 1, 'cluster')}, "
+            f"{counted(len(failed), 'pair')} without markers.")  # fmt: skip
+        if not len(failed):
+            break
+        if graph is not None and _unconnected(graph, labels):
+            # No resolution joins clusters that share no edge, so recall would go on for ever.
+            labels = by_size(np.where(labels == failed[-1, 1], failed[-1, 0], labels))
+        else:
+            level = int(labels.max()) if kmeans else level * (1 - settings.reduction_percentage)
+            labels = partition(points, graph, settings.algorithm, level, rng)
+    if len(rounds) == 1:
+        start = "num_clusters_start" if kmeans else "resolution_start"
+        say(f"Every pair passed at once. A higher `{start}` may find more clusters.")
+    table = pd.DataFrame(
+        np.hstack([pairs, np.bincount(labels)[pairs]]), None, ["cluster_1", "cluster_2", "size_1", "size_2"]
+    )
+    return Outcome(
+        labels, table.assign(verdict="distinct"), tests, pd.DataFrame(rounds), {name: level, "dims": columns + 1}
+    )
+
+
+def _unconnected(graph: sp.csr_array, labels: np.ndarray) -> bool:
+    return bool((np.repeat(labels, np.diff(graph.indptr)) == labels[graph.indices]).all())

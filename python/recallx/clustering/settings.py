@@ -1,0 +1,52 @@
+"""The arguments of a clustering, checked once."""
+
+import numbers
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError, check_between, check_choice, check_whole
+
+
+@dataclass(frozen=True)
+class Settings:
+    strategy: str
+    null_method: str
+    q: float
+    seed: int
+    resolution_start: float = 0.8
+    reduction_percentage: float = 0.2
+    num_clusters_start: int = 20
+    dims: int | Sequence[int] | None = None
+    algorithm: str = "louvain"
+    use_rep: str | None = None
+    batch_key: str | None = None
+    keep_gradients: bool = False
+
+    def __post_init__(self) -> None:
+        check_between("q", self.q, 0, 1)
+        check_whole("seed", self.seed, 0)
+        check_between("resolution_start", self.resolution_start, 0)
+        check_between("reduction_percentage", self.reduction_percentage, 0.01, 1, or_low=True)
+        check_whole("num_clusters_start", self.num_clusters_start, 1)
+        check_choice("algorithm", self.algorithm, ("louvain", "leiden", "kmeans"))
+        if self.dims is not None:
+            for dim in np.ravel(self.dims).tolist() or [0]:
+                check_whole("dims", dim, 1)
+
+    @property
+    def columns(self) -> np.ndarray | None:
+        """The components that `dims` asks for, from 0."""
+        if self.dims is None:
+            return None
+        return np.arange(int(self.dims)) if isinstance(self.dims, numbers.Integral) else np.unique(self.dims) - 1
+
+    def check_dims_within(self, available: int, limit: str) -> None:
+        if (columns := self.columns) is not None and columns[-1] >= available:
+            raise InputError(f"`dims` reaches {columns[-1] + 1}, but {limit} {available}. Lower it, or leave it out.")
+
+    def record(self) -> dict[str, Any]:
+        dims = {} if self.columns is None else {"dims": self.columns + 1}
+        return {name: value for name, value in asdict(self).items() if value is not None} | dims

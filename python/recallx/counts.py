@@ -1,0 +1,153 @@
+"""The one gate for expression data: find the raw counts, check them, and hand them out in blocks of cells."""
+
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from .errors import InputError, check_choice, listing, warn
+from .progress import counted, say, track
+from .threads import kernel, spans, stream
+
+R = TypeVar("R")
+
+BLOCK_CELLS = 512
+_FAULTS = {
+    1: "a missing or infinite value. Replace such values with 0, or drop those cells",
+    2: "a negative value, as scaled or corrected data do. Give raw counts, or name the place that has them with `layer`",
+    3: "a value that is not a whole number, as normalised data do. Give raw counts, or name the place that has them "
+    "with `layer`. Round estimated counts first",
+}
+
+
+@kernel
+def _first_fault(values: np.ndarray) -> tuple[int, int]:
+    sound = True
+    for value in values:  # no early exit, so that the usual case is vectorised
+        sound &= (value >= 0) & (value < np.inf) & (value == np.floor(value))
+    if not sound:
+        for at, value in enumerate(values):
+            if not np.isfinite(value) or value < 0 or value != np.floor(value):
+                return at, 1 if not np.isfinite(value) else 2 if value < 0 else 3
+    return 0, 0
+
+
+def _own_copy(block: Any) -> sp.csr_array:
+    """float32 CSR with one entry for each non-zero, whatever the storage. The caller's arrays are never written."""
+    if not (sp.issparse(block) and block.format == "csr"):
+        block = sp.csr_array(block if sp.issparse(block) else np.asarray(block, np.float32))
+    arrays = (block.data.astype(np.float32), block.indices.astype(np.int32), block.indptr.astype(np.int32))
+    copy = sp.csr_array(arrays, shape=block.shape)
+    copy.sum_duplicates()
+    if not copy.data.all():
+        copy.eliminate_zeros()
+    return copy
+
+
+def _rows_of(matrix: Any, rows: slice) -> Any:
+    if not sp.issparse(matrix):
+        return matrix[rows]
+    view = sp.csr_array((rows.stop - rows.start, matrix.shape[1]), dtype=matrix.dtype)
+    stored = slice(matrix.indptr[rows.start], matrix.indptr[rows.stop])
+    view.data, view.indices = matrix.data[stored], matrix.indices[stored]
+    view.indptr = matrix.indptr[rows.start : rows.stop + 1] - stored.start
+    return view
+
+
+def _is_dask(matrix: Any) -> bool:
+    return "dask.array" in sys.modules and isinstance(matrix, sys.modules["dask.array"].Array)
+
+
+class _BadValue(Exception):
+    """Cell, gene, value and kind of fault. Raised where the names are not at hand, such as on a Dask worker."""
+
+
+def _checked(block: Any, first_cell: int) -> sp.csr_array:
+    block = _own_copy(block)
+    at, fault = _first_fault(block.data)
+    if fault:
+        cell = first_cell + int(np.searchsorted(block.indptr, at, "right")) - 1
+        raise _BadValue(cell, int(block.indices[at]), float(block.data[at]), fault)
+    return block
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Raw counts, cells by genes, in memory, on disk or in Dask."""
+
+    matrix: Any
+    cells: pd.Index
+    var: pd.DataFrame
+    source: str
+
+    def map_blocks(self, function: Callable[[sp.csr_array, slice], R], task: str) -> Iterator[R]:
+        """`function(block, rows)` for consecutive blocks, in order. Each block is checked, and is the function's own."""
+        if _is_dask(self.matrix):
+            results, total = _map_dask(self.matrix, function), self.matrix.numblocks[0]
+        else:
+            blocks = spans(len(self.cells), BLOCK_CELLS)
+            read = ((_rows_of(self.matrix, rows), rows) for rows in blocks)
+            results, total = stream(lambda item: function(_checked(item[0], item[1].start), item[1]), read), len(blocks)
+        try:
+            yield from track(results, task, total)
+        except _BadValue as bad:
+            cell, gene, value, fault = bad.args
+            where = f'{value:g} for cell "{self.cells[cell]}" and gene "{self.var.index[gene]}"'
+            raise InputError(f"{self.source} holds {where}: {_FAULTS[fault]}.") from None
+
+    def in_memory(self) -> sp.csr_array:
+        return sp.vstack(list(self.map_blocks(lambda block, _: block, "Reading counts")), format="csr")
+
+
+def _map_dask(array: Any, function: Callable[[sp.csr_array, slice], R]) -> Iterator[R]:
+    import dask
+
+    array = array.rechunk({1: -1})
+    edges = np.cumsum((0, *array.chunks[0])).tolist()
+    apply = dask.delayed(lambda block, rows: function(_checked(block, rows.start), rows))
+    chunks = array.to_delayed().ravel()
+    yield from dask.compute(*(apply(chunk, slice(*edges[i : i + 2])) for i, chunk in enumerate(chunks)))
+
+
+def _looks_transformed(matrix: Any) -> bool:
+    """Judged on the first cells that hold anything. Every value is checked later, as it is read."""
+    for rows in spans(matrix.shape[0], 64):
+        block = matrix[rows]
+        if len(values := _own_copy(block.compute() if _is_dask(block) else block).data):
+            return _first_fault(values)[1] > 1
+    return False
+
+
+def find_counts(adata: Any, layer: str | None = None, *, least_cells: int = 1) -> Counts:
+    """The named layer, or else the first of X, a `counts` layer and `.raw` that holds raw counts."""
+    if not all(hasattr(adata, part) for part in ("obs", "var", "layers")):
+        raise InputError(f"`adata` is a {type(adata).__name__}. Give an AnnData of raw counts, cells by genes.")
+    if adata.n_obs < least_cells:
+        raise InputError(f"`adata` has {counted(adata.n_obs, 'cell')}. Give at least {least_cells}.")
+    if layer is not None:
+        check_choice("layer", layer, [name for name in adata.layers if name is not None])
+        places = [(f'The layer "{layer}"', adata.layers[layer], adata.var)]
+    else:
+        places = [("`X`", adata.X, adata.var), ('The layer "counts"', adata.layers.get("counts"), adata.var)]
+        if (raw := getattr(adata, "raw", None)) is not None:
+            places.append(("`.raw`", raw.X, raw.var))
+    places = [place for place in places if place[1] is not None and place[1].shape[1]]
+    if not places:
+        raise InputError("`adata` has no expression values. Put raw counts in `X`, or name their place with `layer`.")
+    source, matrix, var = next((place for place in places if not _looks_transformed(place[1])), places[0])
+    if layer is None and source != "`X`":
+        say(f"`X` does not hold raw counts. {source} does, and is used.")
+    if not adata.obs_names.is_unique:
+        repeated = adata.obs_names[adata.obs_names.duplicated()].unique()
+        warn(f"Some cells share a name ({listing(repeated, 3)}). They are separate cells here, in their given order.")
+    return Counts(matrix.tocsr() if sp.issparse(matrix) else matrix, adata.obs_names, var, source)
+
+
+def cell_column(adata: Any, argument: str, name: str) -> pd.Series:
+    """The column of cell metadata that an argument names."""
+    check_choice(argument, name, list(adata.obs.columns))
+    return adata.obs[name]

@@ -1,0 +1,71 @@
+"""Sixteen floats as one value inside numba kernels.
+
+Sparse-by-dense products spend their time in `acc += scale * row`. LLVM leaves so short a loop scalar, which is
+several times slower than the vector instructions that these three functions ask for on any processor.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, register_model
+
+WIDTH = 16
+_VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
+
+
+class _Lanes(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name="Lanes")
+
+
+@register_model(_Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, front_type: Any) -> None:
+        super().__init__(manager, front_type, _VECTOR)
+
+
+_lanes = _Lanes()
+
+
+def _is_rows(array: Any) -> bool:
+    return bool(array.dtype == types.float32 and array.ndim == 2 and array.layout == "C")
+
+
+def _row_pointer(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    row = context.cast(builder, args[1], signature.args[1], types.intp)
+    return builder.gep(builder.bitcast(data, _VECTOR.as_pointer()), [row], source_etype=_VECTOR)
+
+
+@intrinsic
+def load(_: Any, array: Any, row: Any) -> Any:
+    """A row of a float32 array that is WIDTH wide."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_row_pointer(context, builder, signature, args), align=4, typ=_VECTOR)
+
+    return (_lanes(array, row), generate) if _is_rows(array) else None
+
+
+@intrinsic
+def store(_: Any, array: Any, row: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        builder.store(args[2], _row_pointer(context, builder, signature, args), align=4)
+        return context.get_dummy_value()
+
+    return (types.void(array, row, _lanes), generate) if _is_rows(array) else None
+
+
+@intrinsic
+def add_scaled(_: Any, total: Any, scale: Any, value: Any) -> Any:
+    """total + scale * value"""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        scales = cgutils.get_null_value(_VECTOR)
+        for lane in range(WIDTH):
+            scales = builder.insert_element(scales, args[1], ir.IntType(32)(lane))
+        return builder.fadd(args[0], builder.fmul(scales, args[2]))
+
+    return _lanes(_lanes, types.float32, _lanes), generate

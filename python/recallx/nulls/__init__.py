@@ -1,0 +1,1 @@
+"""Null models of counts, and knockoffs drawn from them."""

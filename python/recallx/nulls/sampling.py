@@ -1,0 +1,152 @@
+"""Draw counts from fitted marginals, doing work only where the count may be above zero."""
+
+import math
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.special import gammaincinv
+
+from ..threads import each, even_spans, kernel
+from .design import Design
+from .marginals import Marginals
+
+# A quantile costs one step for each count. Past this mean it comes from the gamma with the same mean and variance.
+_LARGEST_WALK = 256.0
+_LARGEST_INDEPENDENT_WALK = 20.0
+
+
+def draw(fit: Marginals, design: Design, rng: np.random.Generator, loadings: np.ndarray | None = None) -> sp.csc_array:
+    """Cells by genes. With `loadings`, genes are joined by a Gaussian copula with that factor structure."""
+    cells, genes = len(design.order), len(fit.size)
+    strata = design.order, design.depth, design.starts, design.stratum_batch
+    factors = None if loadings is None else rng.standard_normal((loadings.shape[1], cells), np.float32)
+
+    def draw_part(job: tuple[slice, np.random.Generator]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        part, own_rng = job
+        room = cells * (part.stop - part.start)
+        values, rows, ends = np.empty(room, np.float32), np.empty(room, np.int32), np.empty(part.stop - part.start, int)
+        marginals = fit.rate[part], fit.size[part], fit.zero_share[part]
+        if loadings is None:
+            _independent(*marginals, *strata, own_rng, values, rows, ends)
+        else:
+            own_sd = np.sqrt(1 - (loadings[part].astype(np.float64) ** 2).sum(1))
+            large = _correlated(*marginals, *strata, loadings[part] @ factors, own_sd, own_rng, values, rows, ends)
+            at, u, mean, size = large.T
+            shape = mean / (1 + mean / size)
+            values[at.astype(int)] = np.rint(gammaincinv(shape, u) * mean / shape)
+        return values[: ends[-1]].copy(), rows[: ends[-1]].copy(), np.diff(ends, prepend=0)
+
+    parts = even_spans(genes, cells * genes, grain=400_000, most=512)
+    drawn = each(draw_part, zip(parts, rng.spawn(len(parts)), strict=True))
+    values, rows, lengths = map(np.concatenate, zip(*drawn, strict=True))
+    indptr = np.append(0, lengths.cumsum())
+    knockoffs = sp.csc_array((values, rows, indptr.astype(np.int32) if indptr[-1] < 2**31 else indptr), (cells, genes))
+    if not values.all():
+        knockoffs.eliminate_zeros()
+    return knockoffs
+
+
+@kernel
+def _chance_of_zero(mean: float, size: float) -> float:
+    return np.exp(-mean if size == np.inf else -size * np.log1p(mean / size))
+
+
+@kernel
+def _quantile(u: float, mean: float, size: float, chance_of_zero: float) -> int:
+    """Walk up the distribution, using P(k + 1) = P(k) (first + growth k) / (k + 1)."""
+    growth = mean / (size + mean)
+    first, chance, count = mean * (1 - growth), chance_of_zero, 0
+    while u > chance and (chance > 1e-16 or count < mean):
+        u -= chance
+        chance *= (first + growth * count) / (count + 1)
+        count += 1
+    return count
+
+
+@kernel
+def _independent(
+    rate: np.ndarray,
+    size: np.ndarray,
+    zero_share: np.ndarray,
+    order: np.ndarray,
+    depth: np.ndarray,
+    starts: np.ndarray,
+    batch: np.ndarray,
+    rng: np.random.Generator,
+    values: np.ndarray,
+    rows: np.ndarray,
+    ends: np.ndarray,
+) -> None:
+    """Jump to the next cell whose uniform would be a non-zero at its stratum's greatest depth, and look only there."""
+    stored = 0
+    for gene in range(len(size)):
+        for stratum in range(len(batch)):
+            base, cell, stop = rate[gene, batch[stratum]], starts[stratum] - 1, starts[stratum + 1]
+            if base == 0:
+                continue
+            mean = base * depth[cell + 1]
+            direct = mean > _LARGEST_INDEPENDENT_WALK
+            zero = lowest = 0.0 if direct else _chance_of_zero(mean, size[gene])
+            spacing = -1 / np.log(zero_share[gene] + (1 - zero_share[gene]) * lowest)
+            while True:
+                cell += 1 + int(min(abs(rng.standard_exponential() * spacing), float(stop)))
+                if cell >= stop:
+                    break
+                if direct:
+                    spread = 1.0 if size[gene] == np.inf else rng.standard_gamma(size[gene]) / size[gene]
+                    count = rng.poisson(base * depth[cell] * spread)
+                else:
+                    if base * depth[cell] != mean:
+                        mean = base * depth[cell]
+                        zero = _chance_of_zero(mean, size[gene])
+                    count = _quantile(lowest + (1 - lowest) * rng.random(), mean, size[gene], zero)
+                values[stored], rows[stored] = count, order[cell]
+                stored += count > 0
+        ends[gene] = stored
+
+
+@kernel
+def _correlated(
+    rate: np.ndarray,
+    size: np.ndarray,
+    zero_share: np.ndarray,
+    order: np.ndarray,
+    depth: np.ndarray,
+    starts: np.ndarray,
+    batch: np.ndarray,
+    shared: np.ndarray,
+    own_sd: np.ndarray,
+    rng: np.random.Generator,
+    values: np.ndarray,
+    rows: np.ndarray,
+    ends: np.ndarray,
+) -> np.ndarray:
+    """Map normals through the quantile function. Returns place, uniform, mean and size for the large means."""
+    stored, large, deferred = 0, np.empty((shared.size, 4)), 0
+    for gene in range(len(size)):
+        known_zero, mean, zero = -np.inf, 0.0, 1.0
+        for stratum in range(len(batch)):
+            base = rate[gene, batch[stratum]]
+            if batch[stratum] != batch[stratum - 1]:
+                known_zero = -np.inf
+            for cell in range(starts[stratum], starts[stratum + 1] if base else 0):
+                normal = shared[gene, cell] + own_sd[gene] * rng.standard_normal()
+                if normal <= known_zero:  # it gave zero in a deeper cell of this batch
+                    continue
+                u = min(1 - math.erfc(normal * 0.5**0.5) / 2 / (1 - zero_share[gene]), 1 - 1e-12)
+                if base * depth[cell] != mean:
+                    mean = base * depth[cell]
+                    zero = _chance_of_zero(mean, size[gene])
+                if u <= zero:
+                    known_zero = normal
+                    continue
+                if mean > _LARGEST_WALK:
+                    large[deferred, 0], large[deferred, 1], large[deferred, 2] = stored, u, mean
+                    large[deferred, 3] = size[gene]
+                    deferred += 1
+                else:
+                    values[stored] = _quantile(u, mean, size[gene], zero)
+                rows[stored] = order[cell]
+                stored += 1
+        ends[gene] = stored
+    return large[:deferred]

@@ -1,0 +1,1 @@
+"""From counts to a neighbour graph and its communities, by Seurat's conventions."""

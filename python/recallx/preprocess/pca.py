@@ -1,0 +1,87 @@
+"""Leading principal components of a scaled sparse matrix, by block Lanczos."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..lanes import WIDTH, add_scaled, load, store
+from ..threads import each, even_spans, kernel
+from .normalize import Scaled
+
+
+@dataclass(frozen=True)
+class Components:
+    scores: np.ndarray  # cells by components: U times the singular values
+    variance: np.ndarray
+
+
+@kernel
+def _gram(data: np.ndarray, cells: np.ndarray, indptr: np.ndarray, block: np.ndarray, loads: np.ndarray) -> np.ndarray:
+    """Add `values.T @ block` to `loads`, and return `values @ loads`, reading each gene once."""
+    image = np.zeros_like(block)
+    for gene in range(len(loads)):
+        values, rows = data[indptr[gene] : indptr[gene + 1]], cells[indptr[gene] : indptr[gene + 1]]
+        total = load(loads, gene)
+        for at in range(len(values)):
+            total = add_scaled(total, values[at], load(block, rows[at]))
+        store(loads, gene, total)
+        for at in range(len(values)):
+            store(image, rows[at], add_scaled(load(image, rows[at]), values[at], total))
+    return image
+
+
+def _times_gram(matrix: Scaled, block: np.ndarray) -> np.ndarray:
+    """X @ X.T @ block"""
+    values = matrix.values
+    loads = np.dot(matrix.effects.T, -(matrix.design.T @ block))
+    parts = each(
+        lambda genes: _gram(
+            values.data, values.indices, values.indptr[genes.start : genes.stop + 1], block, loads[genes]
+        ),
+        even_spans(len(loads), values.nnz, most=8),
+    )
+    return sum(parts, -np.dot(matrix.design, matrix.effects @ loads))
+
+
+def _orthonormal(block: np.ndarray, floor: float) -> np.ndarray:
+    """Directions whose length is under `floor` are rounding error, and become zero."""
+    wide = block.astype(np.float64)
+    squares, directions = np.linalg.eigh(wide.T @ wide)
+    return (wide @ (directions * ((squares > floor**2) / np.sqrt(squares.clip(1e-200))))).astype(np.float32)
+
+
+def pca(matrix: Scaled, count: int, *, tolerance: float = 1e-3, most_steps: int = 24) -> Components:
+    """The first `count` components, each with a residual under `tolerance` times its eigenvalue if steps allow.
+
+    Components in the noise converge last, and any mixture of them serves as well.
+    """
+    cells = matrix.values.shape[0]
+    least_steps = -(-count // WIDTH) + 3
+    steps = max(most_steps, least_steps)
+    basis = np.empty((steps * WIDTH, cells), np.float32)
+    projected = np.zeros((steps * WIDTH, steps * WIDTH))
+    block = _orthonormal(np.random.default_rng(0).standard_normal((cells, WIDTH), np.float32), 1e-4)
+    for step in range(1, steps + 1):
+        newest = slice((step - 1) * WIDTH, step * WIDTH)
+        basis[newest] = block.T
+        known = basis[: newest.stop]
+        image = _times_gram(matrix, block)
+        projected[: newest.stop, newest] = overlap = known @ image
+        image -= known.T @ overlap
+        image -= known.T @ (known @ image)
+        block = _orthonormal(image, 1e-5 * projected.max())
+        last = step == steps or not block.any()
+        if last or (step >= 2 * least_steps and step % 2 == 0):
+            squares, mixing = np.linalg.eigh(projected[: newest.stop, : newest.stop], "U")
+            squares, mixing = squares[::-1][:count].clip(0), mixing[:, ::-1][:, :count].astype(np.float32)
+            if last or (np.linalg.norm(image @ mixing[newest], axis=0) <= tolerance * squares).all():
+                break
+    scores = known.T @ (mixing * np.sqrt(squares, dtype=np.float32))
+    return Components(scores, squares / (cells - 1))
+
+
+def loadings(matrix: Scaled, components: Components) -> np.ndarray:
+    """Genes by components, each of length 1."""
+    scores = components.scores
+    products = matrix.values.T @ scores - matrix.effects.T @ (matrix.design.T @ scores)
+    return products / (components.variance * (len(scores) - 1)).clip(1e-12).astype(np.float32)
