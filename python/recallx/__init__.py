@@ -6,7 +6,10 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from .clustering.api import check_clusters as check_clusters
     from .clustering.api import find_clusters as find_clusters
+    from .clustering.api import find_clusters_countsplit as find_clusters_countsplit
+    from .clustering.api import find_markers as find_markers
     from .clustering.result import ClusterResult as ClusterResult
     from .errors import InputError as InputError
     from .errors import RecallxWarning as RecallxWarning
@@ -18,7 +21,7 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that importing the package costs nothing.
 _HOMES = {
-    "clustering.api": ["find_clusters"],
+    "clustering.api": ["check_clusters", "find_clusters", "find_clusters_countsplit", "find_markers"],
     "clustering.result": ["ClusterResult"],
     "errors": ["InputError", "RecallxWarning"],
     "nulls.api": ["estimate_negative_binomial", "estimate_zi_poisson", "make_knockoffs", "rzipoisson"],

@@ -46,7 +46,7 @@ def lower_resolution(
     points = pca(scale(expression), columns[-1] + 1).scores[:, columns]
     kmeans = settings.algorithm == "kmeans"
     graph = None if kmeans else shared_neighbours(nearest(points, NEIGHBOURS))
-    name, level = ("k", settings.num_clusters_start) if kmeans else ("resolution", settings.resolution_start)
+    name, level = settings.level_name, settings.start
     labels, rounds = partition(points, graph, settings.algorithm, level, rng), []
     while True:
         pairs = all_pairs(labels.max() + 1)

@@ -36,7 +36,8 @@ class ClusterResult:
         The cluster of each cell, from "0" for the largest. Cells with no counts have none.
     pairs
         One row for each tested pair: `cluster_1`, `cluster_2`, `size_1`, `size_2`, `n_markers`, `threshold` and
-        `verdict`. The merge strategy adds `separation`, `confounded` and `final`.
+        `verdict`. The merge strategy adds `separation`, `valley`, `confounded` and `final` (both are final clusters).
+        Its earlier groups are named after the cluster where they ended: "2_1", "2_2".
     markers
         The genes selected for each pair, strongest first, with `W` and the cluster that they are `higher_in`.
     history

@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError, check_between, check_choice, check_whole
+from ..nulls.model import NULL_METHODS
+
+THINNINGS = ("NB", "Poisson")
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Settings:
     keep_gradients: bool = False
 
     def __post_init__(self) -> None:
+        check_choice("null_method", self.null_method, THINNINGS if self.strategy == "countsplit" else NULL_METHODS)
         check_between("q", self.q, 0, 1)
         check_whole("seed", self.seed, 0)
         check_between("resolution_start", self.resolution_start, 0)
@@ -35,6 +39,17 @@ class Settings:
         if self.dims is not None:
             for dim in np.ravel(self.dims).tolist() or [0]:
                 check_whole("dims", dim, 1)
+        for name in ("use_rep", "batch_key", "keep_gradients"):
+            if self.strategy == "resolution" and getattr(self, name):
+                raise InputError(f'The published procedure has no `{name}`. Leave it out, or use `strategy="merge"`.')
+
+    @property
+    def level_name(self) -> str:
+        return "k" if self.algorithm == "kmeans" else "resolution"
+
+    @property
+    def start(self) -> float:
+        return self.num_clusters_start if self.algorithm == "kmeans" else self.resolution_start
 
     @property
     def columns(self) -> np.ndarray | None:

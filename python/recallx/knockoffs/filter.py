@@ -22,7 +22,7 @@ class Filtered:
         return int(np.count_nonzero(self.w >= self.threshold))
 
 
-def knockoff_filter(z: np.ndarray, q: float, copies: int = 1) -> Filtered:
+def knockoff_filter(z: np.ndarray, q: float, copies: int = 1, *, selecting: bool = True) -> Filtered:
     """Filter rank-sum scores: those of the genes, followed by those of `copies` sets of knockoffs.
 
     |W| is the lead of the strongest of a gene and its knockoffs over the next, and W is positive if the gene leads.
@@ -31,7 +31,7 @@ def knockoff_filter(z: np.ndarray, q: float, copies: int = 1) -> Filtered:
     real, knockoff = rivals[0], rivals[1:].max(0)
     runner_up = np.sort(rivals, axis=0)[-2] if copies > 1 else real
     w = np.where(real >= knockoff, real, runner_up) - knockoff
-    return Filtered(z[: len(w)], real, knockoff, w, threshold(w, q, copies))
+    return Filtered(z[: len(w)], real, knockoff, w, threshold(w, q, copies) if selecting else np.inf)
 
 
 def threshold(w: np.ndarray, q: float, copies: int = 1) -> float:

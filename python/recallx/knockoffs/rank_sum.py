@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import log_ndtr
 
+from ..preprocess.normalize import pointers
 from ..preprocess.ranks import RankedGenes
 from ..threads import each, even_spans, kernel
 
@@ -14,14 +15,18 @@ def all_pairs(clusters: int) -> np.ndarray:
 def rank_sum_z(ranked: RankedGenes, labels: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     """Pairs by genes, corrected for ties and continuity, and positive where the first cluster is higher."""
     genes, labels = len(ranked.indptr) - 1, labels.astype(np.uint32)
-    sizes, pairs = np.bincount(labels).astype(np.float64), np.ascontiguousarray(pairs, np.int64)
+    sizes, pairs = np.bincount(labels, minlength=2).astype(np.float64), np.ascontiguousarray(pairs, np.int64)
     z = np.empty((genes, len(pairs)))
 
     def test(part: slice) -> None:
-        _z(ranked.cells, ranked.tied, ranked.indptr[part.start : part.stop + 1], labels, sizes, pairs, z[part])
+        _z(ranked.cells, ranked.tied, pointers(ranked, part), labels, sizes, pairs, z[part])
 
     each(test, even_spans(genes, len(ranked.cells) + z.size))
     return z.T
+
+
+def two_group_z(ranked: RankedGenes, side: np.ndarray) -> np.ndarray:
+    return rank_sum_z(ranked, ~side, all_pairs(2))[0]
 
 
 def evidence(z: np.ndarray) -> np.ndarray:

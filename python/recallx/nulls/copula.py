@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import ndtri
 
-from ..preprocess.normalize import Scaled
+from ..preprocess.normalize import pointers, regress_out
 from ..preprocess.pca import loadings, pca
 from ..preprocess.ranks import RankedGenes
 from ..threads import each, even_spans, kernel
@@ -24,13 +24,11 @@ def fit_copula(ranked: RankedGenes, covariates: np.ndarray, factors: int = MOST_
     density = np.exp(-(ndtri(np.arange(cells + 1) / cells) ** 2) / 2) / np.sqrt(2 * np.pi)
     values, shown = np.empty(len(ranked.cells), np.float32), np.zeros(genes)
     each(
-        lambda part: _normal_scores(
-            ranked.tied, ranked.indptr[part.start : part.stop + 1], density, values, shown[part]
-        ),
+        lambda part: _normal_scores(ranked.tied, pointers(ranked, part), density, values, shown[part]),
         even_spans(genes, len(values)),
     )
     sparse = sp.csc_array((values, ranked.cells, ranked.indptr), (cells, genes))
-    scores = Scaled(sparse, covariates[:, :0], np.zeros((0, genes))).without(covariates)
+    scores = regress_out(sparse, covariates)
     varying, freedom = np.count_nonzero(shown), cells - np.linalg.matrix_rank(covariates)
     count = min(factors, varying - 1, freedom - 1)
     if count < 1:

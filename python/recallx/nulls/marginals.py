@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
+from ..preprocess.normalize import pointers
 from ..threads import each, even_spans, kernel
 from .design import Design
 
@@ -32,7 +33,7 @@ def fit_marginals(counts: sp.csc_array, design: Design, family: str) -> Marginal
     strata = design.stratum_of, design.stratum_batch, design.stratum_depth, np.diff(design.starts).astype(np.float64)
 
     def fit_part(part: slice) -> None:
-        stored = counts.data, counts.indices, counts.indptr[part.start : part.stop + 1]
+        stored = counts.data, counts.indices, pointers(counts, part)
         _fit(*stored, *strata, family == "NB", fit.rate[part], fit.size[part], fit.zero_share[part])
 
     each(fit_part, even_spans(genes, counts.nnz + 10 * genes * len(design.starts)))

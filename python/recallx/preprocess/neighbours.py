@@ -49,6 +49,11 @@ def membership(labels: np.ndarray) -> sp.csr_array:
     return sp.csr_array((np.ones(len(labels)), labels, np.arange(len(labels) + 1)), (len(labels), labels.max() + 1))
 
 
+def indicators(labels: np.ndarray) -> np.ndarray:
+    """A dense column of 0s and 1s for each label that occurs."""
+    return (labels[:, None] == np.unique(labels)).astype(np.float64)
+
+
 def group_means(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return membership(labels).T @ points / np.bincount(labels).clip(1)[:, None]
 

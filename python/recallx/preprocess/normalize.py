@@ -1,6 +1,7 @@
 """Log-normalisation, and scaling that leaves the matrix sparse."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -15,22 +16,33 @@ def with_values(matrix: sp.csc_array, values: np.ndarray) -> sp.csc_array:
     return sp.csc_array((values, matrix.indices, matrix.indptr), shape=matrix.shape)
 
 
+def gene_spans(matrix: sp.csc_array) -> list[slice]:
+    return even_spans(matrix.shape[1], matrix.nnz)
+
+
+def pointers(matrix: Any, genes: slice) -> np.ndarray:
+    """Where each of these genes starts among the stored values, and where the last ends."""
+    return matrix.indptr[genes.start : genes.stop + 1]
+
+
 def log_normalize(counts: sp.csc_array, library: np.ndarray, target_sum: float = TARGET_SUM) -> sp.csc_array:
     """log1p(count / library * target_sum), cells by genes."""
     values = np.empty(counts.nnz, np.float32)
 
     def fill(part: slice) -> None:
-        _divide(counts.data[part], counts.indices[part], library, float(target_sum), values[part])
-        np.log1p(values[part], out=values[part])
+        _one_plus_scaled(counts.data[part], counts.indices[part], library, float(target_sum), values[part])
+        np.log(values[part], out=values[part])  # vectorised on more processors than log1p
 
     each(fill, even_spans(counts.nnz, counts.nnz))
     return with_values(counts, values)
 
 
 @kernel
-def _divide(counts: np.ndarray, cells: np.ndarray, library: np.ndarray, target_sum: float, out: np.ndarray) -> None:
+def _one_plus_scaled(
+    counts: np.ndarray, cells: np.ndarray, library: np.ndarray, target_sum: float, out: np.ndarray
+) -> None:
     for at in range(len(counts)):  # dividing first keeps equal ratios, such as 1/100 and 2/200, exactly tied
-        out[at] = counts[at] / library[cells[at]] * target_sum
+        out[at] = 1 + counts[at] / library[np.uint32(cells[at])] * target_sum
 
 
 @dataclass(frozen=True)
@@ -41,41 +53,75 @@ class Scaled:
     design: np.ndarray
     effects: np.ndarray
 
-    def without(self, nuisance: np.ndarray, keeping: np.ndarray | None = None) -> "Scaled":
-        """Regress out the columns of `nuisance`, which span the constant, sparing what `keeping` explains."""
-        design = nuisance if keeping is None else np.column_stack([nuisance, keeping - keeping.mean(0)])
-        sums = self.values.T @ design.astype(np.float32)
-        effects = np.linalg.pinv(design.T @ design, hermitian=True, rtol=1e-9)[: nuisance.shape[1]] @ sums.T
-        return Scaled(self.values, nuisance.astype(np.float32), effects.astype(np.float32))
-
     def toarray(self) -> np.ndarray:
         return self.values.toarray() - self.design @ self.effects
 
 
-def scale(expression: sp.csc_array) -> Scaled:
+def regress_out(values: sp.csc_array, nuisance: np.ndarray, keeping: np.ndarray | None = None) -> Scaled:
+    """Remove the columns of `nuisance`, which span the constant, but spare what the covariate `keeping` explains."""
+    design = nuisance if keeping is None else np.column_stack([nuisance, keeping - keeping.mean()])
+    sums = values.T @ design.astype(np.float32)
+    effects = np.linalg.pinv(design.T @ design, hermitian=True, rtol=1e-9)[: nuisance.shape[1]] @ sums.T
+    return Scaled(values, nuisance.astype(np.float32), effects.astype(np.float32))
+
+
+def variances(expression: sp.csc_array) -> tuple[np.ndarray, np.ndarray]:
+    """Each gene's mean and variance. A variance that is only rounding error is 0."""
+    parts = each(lambda genes: _sums(expression.data, pointers(expression, genes)), gene_spans(expression))
+    (total, squares), cells = np.concatenate(parts).T, expression.shape[0]
+    spread = squares - total**2 / cells
+    return total / cells, spread * (spread > 1e-10 * squares) / (cells - 1)
+
+
+def ratio(top: Any, bottom: np.ndarray) -> np.ndarray:
+    """top / bottom, and 0 where bottom is 0."""
+    return np.divide(top, bottom, out=np.zeros(bottom.shape), where=bottom != 0)
+
+
+@dataclass(frozen=True)
+class Scaler:
     """Each gene to mean 0 and variance 1, clipped above at 10. A constant gene becomes 0."""
-    cells, genes = expression.shape
-    values, centres = np.empty(expression.nnz, np.float32), np.zeros(genes, np.float32)
-    each(
-        lambda part: _scale(
-            expression.data, expression.indptr[part.start : part.stop + 1], cells, values, centres[part]
-        ),
-        even_spans(genes, expression.nnz),
-    )
-    return Scaled(with_values(expression, values), np.ones((cells, 1), np.float32), centres[None])
+
+    weights: np.ndarray
+    centres: np.ndarray
+
+    @classmethod
+    def fit(cls, expression: sp.csc_array) -> "Scaler":
+        mean, variance = variances(expression)
+        weights = ratio(1, np.sqrt(variance))
+        return cls(weights.astype(np.float32), (mean * weights).astype(np.float32))
+
+    def __call__(self, expression: sp.csc_array) -> Scaled:
+        values, limits = np.empty(expression.nnz, np.float32), self.centres + SCALE_LIMIT
+        each(
+            lambda part: _scale(expression.data, pointers(expression, part), self.weights[part], limits[part], values),
+            gene_spans(expression),
+        )
+        return Scaled(
+            with_values(expression, values), np.ones((expression.shape[0], 1), np.float32), self.centres[None]
+        )
+
+
+def scale(expression: sp.csc_array) -> Scaled:
+    return Scaler.fit(expression)(expression)
 
 
 @kernel
-def _scale(data: np.ndarray, indptr: np.ndarray, cells: int, values: np.ndarray, centres: np.ndarray) -> None:
-    for gene in range(len(centres)):
-        source, target = data[indptr[gene] : indptr[gene + 1]], values[indptr[gene] : indptr[gene + 1]]
+def _sums(data: np.ndarray, indptr: np.ndarray) -> np.ndarray:
+    sums = np.empty((len(indptr) - 1, 2))
+    for gene in range(len(sums)):
         total = squares = 0.0
-        for value in source:
+        for value in data[indptr[gene] : indptr[gene + 1]]:
             total += value
             squares += np.float64(value) * value
-        spread = squares - total * total / cells
-        weight = np.sqrt((cells - 1) / spread) if spread > 1e-10 * squares else 0.0
-        centres[gene] = total / cells * weight
-        factor, limit = np.float32(weight), np.float32(SCALE_LIMIT + centres[gene])
+        sums[gene, 0], sums[gene, 1] = total, squares
+    return sums
+
+
+@kernel
+def _scale(data: np.ndarray, indptr: np.ndarray, weights: np.ndarray, limits: np.ndarray, out: np.ndarray) -> None:
+    for gene in range(len(weights)):
+        source, target = data[indptr[gene] : indptr[gene + 1]], out[indptr[gene] : indptr[gene + 1]]
+        weight, limit = weights[gene], limits[gene]
         for at in range(len(source)):
-            target[at] = min(source[at] * factor, limit)
+            target[at] = min(source[at] * weight, limit)

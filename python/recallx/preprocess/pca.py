@@ -6,7 +6,7 @@ import numpy as np
 
 from ..lanes import WIDTH, add_scaled, load, store
 from ..threads import each, even_spans, kernel
-from .normalize import Scaled
+from .normalize import Scaled, pointers
 
 
 @dataclass(frozen=True)
@@ -35,9 +35,7 @@ def _times_gram(matrix: Scaled, block: np.ndarray) -> np.ndarray:
     values = matrix.values
     loads = np.dot(matrix.effects.T, -(matrix.design.T @ block))
     parts = each(
-        lambda genes: _gram(
-            values.data, values.indices, values.indptr[genes.start : genes.stop + 1], block, loads[genes]
-        ),
+        lambda genes: _gram(values.data, values.indices, pointers(values, genes), block, loads[genes]),
         even_spans(len(loads), values.nnz, most=8),
     )
     return sum(parts, -np.dot(matrix.design, matrix.effects @ loads))
@@ -78,6 +76,19 @@ def pca(matrix: Scaled, count: int, *, tolerance: float = 1e-3, most_steps: int 
                 break
     scores = known.T @ (mixing * np.sqrt(squares, dtype=np.float32))
     return Components(scores, squares / (cells - 1))
+
+
+def count_above_noise(components: Components, gene_variances: np.ndarray) -> int:
+    """How many components exceed the edge of the spectrum of independent genes with these variances.
+
+    This is the Marchenko-Pastur edge for unequal variances (Silverstein and Choi 1995). The 10% margin allows for
+    sparse genes and for cells of unequal depth, which widen the spectrum.
+    """
+    if not gene_variances.any():
+        return 0
+    grid = np.linspace(0, 1, 41)[1:-1, None] / gene_variances.max()
+    edge = (1 / grid[:, 0] + (gene_variances / (1 - gene_variances * grid)).sum(1) / len(components.scores)).min()
+    return int(np.count_nonzero(components.variance > 1.1 * edge))
 
 
 def loadings(matrix: Scaled, components: Components) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..threads import each, even_spans, kernel
+from .normalize import pointers
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ def rank_genes(expression: sp.csc_array) -> RankedGenes:
 
     def sort(part: slice) -> None:
         # Gene, value and cell share one integer key, so that NumPy's vectorised sort does many genes at once.
-        indptr = expression.indptr[part.start : part.stop + 1]
+        indptr = pointers(expression, part)
         keys = _pack(expression.data.view(np.uint32), expression.indices, indptr, cell_bits)
         keys.sort()
         _unpack(keys, cell_bits, ranked.cells[indptr[0] : indptr[-1]], ranked.tied[indptr[0] : indptr[-1]])

@@ -27,13 +27,16 @@ class Selection:
     genes: pd.Index
     kept: np.ndarray  # which of the object's cells these are
     source: str
+    batch: np.ndarray
+    embedding: np.ndarray | None = None
 
     @cached_property
     def by_gene(self) -> sp.csc_array:
         return self.counts.tocsc()
 
     def subset(self, cells: np.ndarray) -> "Selection":
-        return replace(self, counts=self.counts[cells], library=self.library[cells], kept=self.kept[cells])
+        parts = {name: getattr(self, name) for name in ("counts", "library", "kept", "batch", "embedding")}
+        return replace(self, **{name: part[cells] for name, part in parts.items() if part is not None})
 
 
 def select_genes(adata: Any, layer: str | None, n_top_genes: int) -> Selection:
@@ -57,7 +60,8 @@ def select_genes(adata: Any, layer: str | None, n_top_genes: int) -> Selection:
 
     blocks, libraries = zip(*counts.map_blocks(narrow, "Reading the variable genes"), strict=True)
     library, genes = np.concatenate(libraries), _unique(counts.var.index[chosen].astype(str))
-    selection = Selection(sp.vstack(blocks, format="csr"), library, genes, np.arange(len(library)), counts.source)
+    everyone, one_batch = np.arange(len(library)), np.zeros(len(library), int)
+    selection = Selection(sp.vstack(blocks, format="csr"), library, genes, everyone, counts.source, one_batch)
     if library.all():
         return selection
     if (usable := np.count_nonzero(library)) < LEAST_CELLS:

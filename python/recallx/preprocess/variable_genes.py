@@ -10,6 +10,7 @@ import scipy.sparse as sp
 
 from ..counts import Counts
 from ..threads import kernel
+from .normalize import ratio
 
 SPAN = 0.3
 
@@ -81,7 +82,7 @@ def variability(counts: Counts, totals: Totals) -> np.ndarray:
     blocks = counts.map_blocks(lambda block, _: _sums_below(block.data, block.indices, limit), "Ranking genes")
     total, squares, clipped = sum(blocks, np.zeros((len(limit), 3))).T
     spread = squares - 2 * mean * total + (cells - clipped) * mean**2 + clipped * expected * cells
-    return np.divide(spread, expected * (cells - 1), out=np.zeros(len(mean)), where=expected > 0)
+    return ratio(spread, expected * (cells - 1))
 
 
 def loess(x: np.ndarray, y: np.ndarray) -> np.ndarray:

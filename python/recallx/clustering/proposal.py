@@ -1,0 +1,95 @@
+"""Candidate clusters from the real genes, or from the user's embedding."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+from ..preprocess.batches import align_batches, at_most
+from ..preprocess.communities import partition
+from ..preprocess.neighbours import NEIGHBOURS, indicators, nearest, shared_neighbours
+from ..preprocess.normalize import Scaler, log_normalize, regress_out
+from ..preprocess.pca import count_above_noise, loadings, pca
+from ..preprocess.selection import Selection
+from ..threads import each, spans
+from .gap import leading_axes, usable_dims
+from .settings import Settings
+
+LEAST_DIMS, MOST_DIMS = 10, 30
+MOST_LEARNT_FROM = 20_000
+_VOTERS = 9
+
+
+@dataclass(frozen=True)
+class Landscape:
+    """An embedding of some cells, and the neighbour graph of a sample of them."""
+
+    points: np.ndarray
+    sample: np.ndarray
+    graph: sp.csr_array
+
+    @classmethod
+    def of(cls, points: np.ndarray, sample: np.ndarray) -> "Landscape":
+        neighbours = min(max(len(points) // 10, 8), NEIGHBOURS)  # small groups show only in small neighbourhoods
+        return cls(points, sample, shared_neighbours(nearest(points[sample], neighbours)))
+
+    def propose(self, settings: Settings, rng: np.random.Generator) -> np.ndarray:
+        """Communities of the sample, which the other cells join by their neighbours' vote."""
+        labels = partition(self.points[self.sample], self.graph, settings.algorithm, settings.start, rng)
+        if len(labels) == len(self.points):
+            return labels
+        votes = labels[nearest(self.points[self.sample], _VOTERS, self.points)].astype(np.int16)
+        support = sum((votes == column[:, None]).view(np.int8) for column in votes.T)
+        everyone = votes[np.arange(len(votes)), np.argmax(support, axis=1)].astype(np.int64)
+        everyone[self.sample] = labels
+        return everyone
+
+
+def sample_of(cells: int, rng: np.random.Generator, most: int = MOST_LEARNT_FROM) -> np.ndarray:
+    return at_most(np.arange(cells), most, rng)
+
+
+def overview(data: Selection, columns: np.ndarray | None, rng: np.random.Generator) -> Landscape:
+    """All cells on scaled genes, in as many components as stand above the noise unless `columns` are given."""
+    cells, sample = np.arange(len(data.library)), sample_of(len(data.library), rng)
+    if data.embedding is not None:
+        return Landscape.of(data.embedding, sample)
+    expression = _expression(data, sample)
+    scaler = Scaler.fit(expression)
+    within = regress_out(scaler(expression).values, indicators(data.batch[sample]))
+    components = pca(within, min(MOST_DIMS, *expression.shape) if columns is None else columns[-1] + 1, most_steps=10)
+    if columns is None:
+        signal = count_above_noise(components, np.sign(scaler.weights))
+        columns = np.arange(min(max(signal, LEAST_DIMS), len(components.variance)))
+    axes = loadings(within, components)[:, columns]
+    return Landscape.of(_place(data, cells, within.values, axes, lambda block: scaler(block).values), sample)
+
+
+def close_up(data: Selection, cells: np.ndarray, sample: np.ndarray) -> np.ndarray:
+    """Some cells in their own top components. Genes are unscaled, which shows what the overview may have missed."""
+    if data.embedding is not None:
+        return leading_axes(data.embedding[cells])
+    within = regress_out(_expression(data, cells[sample]), indicators(data.batch[cells[sample]]))
+    axes = loadings(within, pca(within, usable_dims(len(cells)), most_steps=6))
+    return _place(data, cells, within.values, axes, lambda block: block)
+
+
+def _expression(data: Selection, cells: np.ndarray) -> sp.csc_array:
+    return log_normalize(data.counts[cells].tocsc(), data.library[cells])
+
+
+def _place(
+    data: Selection,
+    cells: np.ndarray,
+    learnt_from: sp.csc_array,
+    axes: np.ndarray,
+    prepare: Callable[[sp.csc_array], sp.csc_array],
+) -> np.ndarray:
+    """Axes are learnt within batches, but cells are placed uncorrected and then aligned: batches differ in make-up."""
+    if learnt_from.shape[0] == len(cells):
+        points = learnt_from @ axes
+    else:
+        points = np.vstack(each(lambda rows: prepare(_expression(data, cells[rows])) @ axes, spans(len(cells), 2048)))
+    points -= points.mean(0, dtype=np.float64)
+    return align_batches(points, data.batch[cells])

@@ -1,0 +1,57 @@
+"""Binomial thinning: what the counts would have been with less sequencing."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from ..threads import kernel
+
+
+def thin(counts: sp.csr_array, shares: np.ndarray, rng: np.random.Generator) -> sp.csr_array:
+    """Keep each molecule with the probability that `shares` gives its cell."""
+    return sp.csr_array(_thin(counts.data, counts.indices, counts.indptr, shares, rng), counts.shape)
+
+
+def without_composition(counts: sp.csr_array, library: np.ndarray, side: np.ndarray) -> np.ndarray:
+    """Libraries rescaled so that the median gene is level between the sides.
+
+    A few abundant transcripts that swell one side's libraries would otherwise make every other gene a marker.
+    """
+    sides = np.column_stack([side, ~side]).astype(np.float32)
+    totals, exposure = counts.T @ sides, library @ sides
+    measured = totals[totals.sum(1) * exposure.min() / exposure.sum() >= 10]
+    if len(measured) < 20:
+        return library
+    log_ratio = np.log2((measured + 0.5) / exposure) @ [1, -1]
+    shift = np.median(log_ratio)
+    if np.median(np.abs(log_ratio - shift)) > 0.5:  # most genes differ, so their median is no baseline
+        return library
+    return library * 2 ** (shift * (side - 0.5))
+
+
+def matching_depths(library: np.ndarray, side: np.ndarray) -> np.ndarray:
+    """The deepest libraries, none above its own, at which both sides have one distribution of depth."""
+    matched = library.copy()
+    for own in (side, ~side):
+        cells, others = np.flatnonzero(own)[np.argsort(library[own])], np.sort(library[~own])
+        ranks = (np.arange(len(cells)) + 0.5) / len(cells) * len(others) - 0.5
+        matched[cells] = np.minimum(library[cells], np.interp(ranks, np.arange(len(others)), others))
+    return matched
+
+
+@kernel
+def _thin(
+    data: np.ndarray, genes: np.ndarray, indptr: np.ndarray, shares: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    new_data, new_genes, new_indptr, stored = np.empty_like(data), np.empty_like(genes), np.zeros_like(indptr), 0
+    for cell, share in enumerate(shares):
+        for at in range(indptr[cell], indptr[cell + 1]):
+            count = int(data[at])
+            if share < 1 and count > 16:
+                count = rng.binomial(count, share)
+            elif share < 1:
+                for _ in range(count):
+                    count -= rng.random() >= share
+            new_data[stored], new_genes[stored] = count, genes[at]
+            stored += count > 0
+        new_indptr[cell + 1] = stored
+    return new_data[:stored], new_genes[:stored], new_indptr
