@@ -32,10 +32,12 @@ __all__ = sorted(_HOME_OF)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "pl":
+        return import_module(".pl", __name__)
     if name not in _HOME_OF:
         raise AttributeError(f"module 'recallx' has no attribute {name!r}")
     return getattr(import_module(f".{_HOME_OF[name]}", __name__), name)
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*__all__, "pl", "__version__"]

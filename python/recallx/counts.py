@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -92,12 +93,30 @@ class Counts:
             blocks = spans(len(self.cells), BLOCK_CELLS)
             read = ((_rows_of(self.matrix, rows), rows) for rows in blocks)
             results, total = stream(lambda item: function(_checked(item[0], item[1].start), item[1]), read), len(blocks)
-        try:
+        with self._naming_bad_values():
             yield from track(results, task, total)
+
+    def read(self, rows: slice) -> sp.csr_array:
+        """One checked block of consecutive cells, for work that takes them in an order of its own."""
+        block = _rows_of(self.matrix, rows)
+        with self._naming_bad_values():
+            return _checked(block.compute() if _is_dask(block) else block, rows.start)
+
+    @contextmanager
+    def _naming_bad_values(self) -> Iterator[None]:
+        try:
+            yield
         except _BadValue as bad:
             cell, gene, value, fault = bad.args
             where = f'{value:g} for cell "{self.cells[cell]}" and gene "{self.var.index[gene]}"'
             raise InputError(f"{self.source} holds {where}: {_FAULTS[fault]}.") from None
+
+    @property
+    def stored_values(self) -> int:
+        """The number of stored non-zeros, where that is known without reading them."""
+        if hasattr(self.matrix, "group"):
+            return int(self.matrix.group["data"].shape[0])
+        return int(self.matrix.nnz) if sp.issparse(self.matrix) else 0
 
     def in_memory(self) -> sp.csr_array:
         return sp.vstack(list(self.map_blocks(lambda block, _: block, "Reading counts")), format="csr")

@@ -77,6 +77,9 @@ class ClusterResult:
         parts = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
         return {"format_version": FORMAT_VERSION, "strategy": self.settings["strategy"], **parts}
 
+    def for_r(self) -> dict[str, Any]:
+        return {"labels": self.labels, "record": self.record()}
+
     @classmethod
     def from_anndata(cls, adata: Any, key: str = "recall_clusters") -> "ClusterResult":
         """The result stored under `key`, as after reading a saved file."""

@@ -43,7 +43,7 @@ def select_genes(adata: Any, layer: str | None, n_top_genes: int) -> Selection:
     """The object's variable genes if it has any, and otherwise the top genes by Seurat's vst."""
     check_whole("n_top_genes", n_top_genes, 1)
     counts = find_counts(adata, layer, least_cells=LEAST_CELLS)
-    chosen = _given_variable_genes(adata, counts)
+    chosen = given_variable_genes(adata, counts)
     if chosen.any():
         say(f"Using the object's {counted(chosen.sum(), 'variable gene')}.")
     else:
@@ -71,7 +71,7 @@ def select_genes(adata: Any, layer: str | None, n_top_genes: int) -> Selection:
     return selection.subset(np.flatnonzero(library))
 
 
-def _given_variable_genes(adata: Any, counts: Counts) -> np.ndarray:
+def given_variable_genes(adata: Any, counts: Counts) -> np.ndarray:
     if "highly_variable" not in adata.var:
         return np.zeros(len(counts.var), bool)
     flags = adata.var["highly_variable"].isin([True, "True", "TRUE"]).to_numpy(copy=True)

@@ -1,0 +1,58 @@
+# Moving counts to Python.
+
+other_genes <- "(other genes)"
+block_values <- 2e7
+
+# An AnnData of the `needed` genes, or of all. The rest cross as one sum for each cell, which keeps its library size.
+cross_bridge <- function(seurat_obj, assay, obs, var, needed = NULL, obsm = list(), uns = list()) {
+  genes <- rownames(var)
+  partial <- length(needed) > 0 && !all(genes %in% needed)
+  if (partial) {
+    var <- var[c(which(genes %in% needed), NA), , drop = FALSE]
+    genes <- c(genes[genes %in% needed], other_genes)
+  }
+  gatherer <- core()$Gatherer(length(genes))
+  for (layer in count_layers(seurat_obj@assays[[assay]])) {
+    rows <- match(layer$genes, genes)
+    cells <- match(layer$cells, cells_of(seurat_obj))
+    for (columns in column_blocks(layer$matrix)) {
+      block <- if (length(columns) == length(cells)) layer$matrix else layer$matrix[, columns, drop = FALSE]
+      send_block(gatherer, as_sparse(block), rows, cells[columns])
+    }
+  }
+  tables <- list(obs = encode_table(obs, cells_of(seurat_obj)), var = encode_table(var, genes))
+  gatherer$anndata(c(tables, list(obsm = obsm, uns = uns)))
+}
+
+as_sparse <- function(block) {
+  if (is.matrix(block) || inherits(block, "Matrix")) {
+    block <- methods::as(methods::as(methods::as(block, "CsparseMatrix"), "generalMatrix"), "dMatrix")
+  }
+  methods::as(block, "dgCMatrix")
+}
+
+column_blocks <- function(counts) {
+  values <- if (inherits(counts, "CsparseMatrix")) counts@p[-1] else seq_len(ncol(counts)) * as.double(nrow(counts))
+  split(seq_len(ncol(counts)), as.integer(values %/% block_values))
+}
+
+send_block <- function(gatherer, block, rows, cells) {
+  rest <- NULL
+  if (anyNA(rows)) {
+    totals <- colSums(block)
+    block <- block[!is.na(rows), , drop = FALSE]
+    rest <- as_array(unname(totals - colSums(block)))
+  }
+  places <- list(as_array(rows[!is.na(rows)] - 1L), as_array(cells - 1L))
+  gatherer$add(as_array(block@x), as_array(block@i), as_array(block@p), places[[1]], places[[2]], rest)
+}
+
+# What clustering needs: the variable genes, the named metadata columns and one reduction.
+for_clustering <- function(seurat_obj, assay, batch = NULL, reduction = NULL, labels = list()) {
+  genes <- rownames(seurat_obj@assays[[assay]])
+  chosen <- variable_genes(seurat_obj, assay)
+  obs <- seurat_obj@meta.data[if (!is.null(batch)) check_choice(batch, "batch", names(seurat_obj@meta.data))]
+  obs[names(labels)] <- labels
+  obsm <- lapply(structure(as.list(reduction), names = reduction), embedding_of, seurat_obj = seurat_obj)
+  cross_bridge(seurat_obj, assay, obs, data.frame(highly_variable = genes %in% chosen, row.names = genes), chosen, obsm)
+}

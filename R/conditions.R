@@ -1,0 +1,39 @@
+fail <- function(...) {
+  stop(errorCondition(paste0(...), class = "recallx_error"))
+}
+
+# The core puts its own names in backticks.
+r_words <- c(
+  "`X` holds" = "The counts layer holds",
+  "`adata`" = "`seurat_obj`",
+  "`layer`" = "`assay`",
+  "`use_rep`" = "`reduction`",
+  "`batch_key`" = "`batch`",
+  "`n_jobs`" = "`cores`",
+  "`groupby`" = "`group.by`",
+  "`group`" = "`ident.1`",
+  "`reference`" = "`ident.2`",
+  "`lam`" = "`lambda`",
+  "`prop_zero`" = "`prop.zero`",
+  "=True`" = "=TRUE`",
+  "=False`" = "=FALSE`",
+  " is None." = " is NULL.",
+  " is True." = " is TRUE.",
+  " is False." = " is FALSE."
+)
+
+in_r_words <- function(text) {
+  for (word in names(r_words)) {
+    text <- gsub(word, r_words[[word]], text, fixed = TRUE)
+  }
+  gsub("(`[a-z_]+)=", "\\1 = ", text)
+}
+
+check_choice <- function(value, name, choices) {
+  if (!is.character(value) || length(value) != 1 || !value %in% choices) {
+    given <- if (is.character(value)) toString(dQuote(value, FALSE)) else paste("a", class(value)[1])
+    listed <- if (length(choices)) toString(dQuote(choices, FALSE), width = 200) else "none"
+    fail("`", name, "` is ", given, ", which is not among the choices: ", listed, ".")
+  }
+  value
+}

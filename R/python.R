@@ -1,0 +1,103 @@
+#' @keywords internal
+#' @importFrom Matrix colSums
+#' @importFrom SeuratObject DefaultAssay
+#' @importFrom reticulate py_require
+"_PACKAGE"
+
+# The dependencies in pyproject.toml. A test compares the two lists.
+python_requirements <- c(
+  "anndata>=0.12", "jinja2>=3.1", "leidenalg>=0.10", "lightgbm>=4.5", "matplotlib>=3.9", "numba>=0.61", "numpy>=2",
+  "pandas>=2.2", "pooch>=1.8", "safetensors>=0.4", "scikit-learn>=1.6", "scipy>=1.14", "statsmodels>=0.14",
+  "threadpoolctl>=3.5", "tqdm>=4.66", "typer>=0.15"
+)
+
+state <- new.env(parent = emptyenv())
+
+.onLoad <- function(libname, pkgname) {
+  py_require(python_requirements, python_version = ">=3.11")
+}
+
+# Python starts on the first call that needs it.
+core <- function() {
+  if (is.null(state$core)) {
+    prefer_active_conda()
+    state$core <- import_core()
+  }
+  state$core
+}
+
+# Examples and vignettes run only where that cannot set off a download of Python.
+python_is_chosen <- function() {
+  interactive() || nzchar(Sys.getenv("RETICULATE_PYTHON"))
+}
+
+# reticulate overlooks an active conda environment.
+prefer_active_conda <- function() {
+  prefix <- Sys.getenv("CONDA_PREFIX")
+  python <- file.path(prefix, if (.Platform$OS.type == "windows") "python.exe" else "bin/python")
+  if (!nzchar(prefix) || nzchar(Sys.getenv("RETICULATE_PYTHON")) || reticulate::py_available()) {
+    return(invisible())
+  }
+  probe <- "from importlib.metadata import version; import sys; [version(name) for name in sys.argv[1:]]"
+  arguments <- c("-c", shQuote(probe), sub("[<>=].*", "", python_requirements))
+  if (file.exists(python) && system2(python, arguments, stdout = FALSE, stderr = FALSE) == 0) {
+    reticulate::use_python(python, required = FALSE)
+  }
+}
+
+import_core <- function() {
+  module <- tryCatch(
+    reticulate::import_from_path("recallx.r_api", system.file("python", package = "recallx"), convert = FALSE),
+    python.builtin.ImportError = function(fault) {
+      fail(
+        "The Python at ", reticulate::py_exe(), " cannot run recallx (", sub("\n.*", "", conditionMessage(fault)),
+        "). Install these there: ", toString(python_requirements), ". Or restart R with ",
+        'Sys.setenv(RETICULATE_PYTHON = "managed"), and reticulate will install them.'
+      )
+    }
+  )
+  found <- reticulate::py_to_r(module$version)
+  if (found != getNamespaceVersion("recallx")) {
+    fail(
+      "Python has already imported recallx ", found, ", but this R package is ", getNamespaceVersion("recallx"),
+      ". Restart R, and call this package before importing recallx in Python."
+    )
+  }
+  module
+}
+
+# Calls a function of the core with named arguments, and raises its conditions once Python has returned.
+call_core <- function(job, ..., reword = in_r_words) {
+  arguments <- list(...)
+  arguments <- Map(as_argument, arguments, names(arguments))
+  show <- function(text) cat(reword(as.character(text)))
+  outcome <- reticulate::py_to_r(core()$run(job, arguments, show))
+  for (text in outcome$warnings) {
+    warning(warningCondition(reword(text), class = "recallx_warning"))
+  }
+  if (!is.null(outcome$error)) {
+    fail(reword(outcome$error))
+  }
+  from_core(outcome$value)
+}
+
+# In Python 5 is a float and NA is lost, so both are settled here.
+as_argument <- function(value, name) {
+  if (is.data.frame(value)) {
+    return(encode_table(value))
+  }
+  if (is.list(value) && !is.object(value)) {
+    return(lapply(value, as_argument, name))
+  }
+  if (is.null(value) || !is.atomic(value) || is.array(value)) {
+    return(value)
+  }
+  if (anyNA(value)) {
+    fail(in_r_words(paste0("`", name, "` is NA. Give a value, or leave it out.")))
+  }
+  if (is.factor(value)) {
+    return(as.character(value))
+  }
+  whole <- is.numeric(value) && all(value == round(value) & abs(value) <= .Machine$integer.max)
+  unname(if (whole) as.integer(value) else value)
+}

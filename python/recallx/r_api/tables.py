@@ -1,0 +1,70 @@
+"""Tables as columns of plain arrays, with their missing values marked apart. R/tables.R is the other half."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+_NULLABLE = {"integer": pd.arrays.IntegerArray, "logical": pd.arrays.BooleanArray}
+
+
+def to_r(value: Any) -> Any:
+    if isinstance(value, pd.DataFrame):
+        columns = [_encode(value.iloc[:, at]) for at in range(value.shape[1])]
+        rows = None if isinstance(value.index, pd.RangeIndex) else _text(value.index)
+        table = {"names": _text(value.columns), "columns": columns, "rows": rows, "attributes": to_r(value.attrs)}
+        return {".type": "table", **table}
+    if isinstance(value, pd.Series):
+        return _encode(value)
+    if isinstance(value, pd.Index) or (isinstance(value, np.ndarray) and value.ndim == 1):
+        return _encode(pd.Series(value))
+    if hasattr(value, "_asdict"):
+        return to_r(value._asdict())
+    if hasattr(value, "for_r"):
+        return to_r(value.for_r())
+    if isinstance(value, dict):
+        return {str(key): to_r(item) for key, item in value.items()}
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def from_r(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    if value.get(".type") == "table":
+        columns = dict(zip(value["names"], map(_decode, value["columns"]), strict=True))
+        return pd.DataFrame(columns, index=value["rows"])
+    return _decode(value) if ".type" in value else {key: from_r(item) for key, item in value.items()}
+
+
+def _text(values: Any) -> list[str]:
+    return [str(value) for value in np.asarray(values, object).tolist()]
+
+
+def _encode(column: pd.Series) -> dict[str, Any]:
+    missing = column.isna().to_numpy()
+    if column.dtype == object:
+        column = column.convert_dtypes()
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        levels = {"levels": _text(column.cat.categories), "ordered": bool(column.cat.ordered)}
+        return {".type": "factor", "values": column.cat.codes.to_numpy(np.int32) + 1, "missing": missing, **levels}
+    if column.dtype.kind == "b":
+        kind, values = "logical", column.to_numpy(bool, na_value=False)
+    elif column.dtype.kind in "iu" and (column.dropna().abs() < 2**31).all():
+        kind, values = "integer", column.to_numpy(np.int32, na_value=0)
+    elif column.dtype.kind in "iuf":
+        kind, values = "double", column.to_numpy(np.float64, na_value=np.nan)
+    else:
+        kind, values = "character", _text(column)
+    return {".type": kind, "values": values, "missing": missing}
+
+
+def _decode(column: dict[str, Any]) -> Any:
+    kind, missing = column[".type"], np.array(column["missing"], bool)
+    values = np.array(column["values"], {"character": object, "logical": bool}.get(kind))
+    if kind == "factor":
+        return pd.Categorical.from_codes(np.where(missing, -1, values - 1), column["levels"], column["ordered"])
+    if missing.any() and kind in _NULLABLE:
+        return _NULLABLE[kind](values, missing)
+    if missing.any():
+        values[missing] = np.nan
+    return values

@@ -1,0 +1,32 @@
+import atexit
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+import recallx
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of public data and reference values, which is not part of the repository."""
+    if not os.environ.get("RECALLX_TEST_DATA"):
+        pytest.skip("RECALLX_TEST_DATA is not set")
+    return Path(os.environ["RECALLX_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def three_groups():
+    return recallx.simulate_counts(450, 1000, groups=3)
+
+
+@pytest.fixture
+def adata(three_groups):
+    return three_groups.copy()
+
+
+def pytest_unconfigure():
+    # R's exit clean-up would wait for the GIL for ever once reticulate has run inside rpy2.
+    if rinterface := sys.modules.get("rpy2.rinterface"):
+        atexit.unregister(rinterface.endr)

@@ -1,0 +1,233 @@
+"""Quick, seeded versions of the accuracy checks in docs/performance.md."""
+
+import anndata as ad
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from sklearn.metrics import adjusted_rand_score
+
+import recallx
+from recallx import simulate_counts
+from recallx.clustering import proposal
+from recallx.clustering.gap import measure_gap
+from recallx.clustering.pair import Pair
+from recallx.nulls.model import NULL_METHODS
+from recallx.preprocess.selection import select_genes
+
+
+def cluster(adata, **options):
+    return recallx.find_clusters(adata, verbose=False, **options)
+
+
+def assert_finds_truth(adata, least=0.97, **options):
+    result = cluster(adata, **options)
+    assert result.n_clusters == adata.obs["truth"].nunique()
+    assert adjusted_rand_score(adata.obs["truth"], result.labels) >= least
+    return result
+
+
+@pytest.mark.parametrize("null_method", NULL_METHODS)
+@pytest.mark.parametrize("strategy", ["merge", "resolution"])
+def test_every_null_finds_one_group_and_five(strategy, null_method):
+    assert_finds_truth(simulate_counts(600, groups=1, depth_sd=0), strategy=strategy, null_method=null_method)
+    assert_finds_truth(simulate_counts(1000, groups=5), strategy=strategy, null_method=null_method)
+
+
+@pytest.mark.parametrize("algorithm", ["leiden", "kmeans"])
+@pytest.mark.parametrize("strategy", ["merge", "resolution"])
+def test_other_algorithms(adata, strategy, algorithm):
+    assert_finds_truth(adata, strategy=strategy, algorithm=algorithm, num_clusters_start=8)
+
+
+def test_published_procedure_reports_its_rounds(adata):
+    result = cluster(adata, strategy="resolution", resolution_start=4, reduction_percentage=0.3)
+    history = result.history
+    np.testing.assert_allclose(history["resolution"], 4 * 0.7 ** np.arange(len(history)))
+    assert list(history["n_failed"] > 0) == [True] * (len(history) - 1) + [False]
+    assert result.resolution == history["resolution"].iloc[-1]
+    assert list((result.pairs[["threshold"]].to_numpy() <= result.W + 1e-4).sum(1)) == list(result.pairs["n_markers"])
+
+
+def test_published_procedure_ends_when_failing_clusters_share_no_edge():
+    adata = simulate_counts(400, 60, groups=2, marker_share=0.1, log_fold=5)
+    result = cluster(adata, strategy="resolution", q=0.02)
+    assert result.n_clusters == 1
+
+
+def test_markers_of_a_pair_are_true_and_signed(adata):
+    result = cluster(adata)
+    truth_of = adata.obs.groupby("recall_clusters", observed=True)["truth"].first().cat.codes
+    markers, shifts = result.markers, adata.varm["log_fold"][adata.var_names.get_indexer(result.markers["gene"])]
+    lower_in = markers["cluster_1"].where(markers["higher_in"] != markers["cluster_1"], markers["cluster_2"])
+    rows = np.arange(len(markers))
+    assert (shifts[rows, truth_of[markers["higher_in"]]] > shifts[rows, truth_of[lower_in]]).mean() > 0.9
+
+
+@pytest.mark.parametrize("null_method", ["ZIP", "NB-copula"])
+@pytest.mark.parametrize(
+    "population",
+    [
+        {"depth_sd": 0.8},
+        {"programmes": 2, "programme_sd": 0.6},
+        {"programmes": 1, "programme_skew": 0.7},
+        {"cells": 150, "programmes": 2, "depth": 10000},
+    ],
+    ids=str,
+)
+def test_one_population_stays_whole(population, null_method):
+    adata = simulate_counts(**{"cells": 1000, "groups": 1, **population})
+    assert_finds_truth(adata, null_method=null_method)
+
+
+@pytest.mark.parametrize(
+    "groups",
+    [
+        {"groups": [60, 35, 2.5, 2.5], "cells": 1200},
+        {"groups": 10, "cells": 1500, "programmes": 3},
+        {"groups": 3, "cells": 75, "depth": 10000},
+        {"groups": 3, "cells": 300, "depth": 300000},
+    ],
+    ids=str,
+)
+def test_groups_are_not_lost(groups):
+    assert_finds_truth(simulate_counts(**groups))
+
+
+def test_ten_strong_markers_are_enough():
+    adata = simulate_counts(600, groups=2, marker_share=0)
+    counts, rng = adata.X.toarray(), np.random.default_rng(1)
+    markers = np.argsort(-counts.sum(0))[100:110]
+    counts[np.ix_(adata.obs["truth"] == "group1", markers)] += rng.poisson(
+        30, ((adata.obs["truth"] == "group1").sum(), 10)
+    )
+    adata.X = counts
+    assert_finds_truth(adata)
+
+
+def test_two_sequencing_depths_are_not_two_clusters():
+    adata = simulate_counts(1000, groups=2, depth=8000, depth_sd=0.15)
+    counts = adata.X.toarray()
+    counts[::2] = np.random.default_rng(99).binomial(counts[::2], 0.12)
+    adata.X = counts
+    assert_finds_truth(adata)
+
+
+def test_one_abundant_transcript_is_not_a_cluster_of_every_gene():
+    adata = simulate_counts(800, groups=1, depth=8000)
+    counts = adata.X.toarray()
+    counts[:200, 0] = counts[:200].sum(1)
+    adata.X, adata.var["highly_variable"] = counts, np.arange(adata.n_vars) > 0
+    assert_finds_truth(adata)
+
+
+def test_cells_beyond_the_sample_are_placed(monkeypatch):
+    monkeypatch.setattr(proposal.sample_of, "__defaults__", (400,))
+    assert_finds_truth(simulate_counts(2000, groups=[10, 5, 5, 1]))
+
+
+@pytest.mark.parametrize("batches", [2, 30])
+def test_batches_do_not_become_clusters(batches):
+    adata = simulate_counts(900, groups=3, batches=batches, batch_sd=0.5)
+    adata.obs["batch"] = adata.obs["batch"].astype(str).where(np.arange(900) > 0, "a batch of one cell")
+    assert not assert_finds_truth(adata, batch_key="batch").pairs["confounded"].any()
+
+
+@pytest.mark.filterwarnings("ignore:.*lie in different batches")
+def test_types_that_one_batch_has_alone_are_kept():
+    adata = simulate_counts(1600, groups=4, batches=2)
+    absent = (adata.obs["truth"].astype(str) + adata.obs["batch"].astype(str)).isin(["group1batch1", "group2batch2"])
+    adata = adata[~absent].copy()
+    assert_finds_truth(adata, batch_key="batch")
+
+
+def test_a_type_that_is_its_own_batch_is_flagged():
+    adata = simulate_counts(500, groups=2)
+    with pytest.warns(recallx.RecallxWarning, match="by batch or by biology"):
+        assert cluster(adata, batch_key="truth").pairs["confounded"].any()
+    with pytest.warns(recallx.RecallxWarning, match="by batch or by biology"):
+        assert recallx.check_clusters(adata, "truth", batch_key="truth", verbose=False).pairs["confounded"].all()
+
+
+def test_an_embedding_proposes_and_the_counts_decide():
+    adata, rng = simulate_counts(600, groups=2, batches=2, batch_sd=0.6), np.random.default_rng(5)
+    invented = rng.integers(2, size=600)
+    adata.obsm["mine"] = 20.0 * np.column_stack([adata.obs["truth"].cat.codes, invented]) + rng.normal(size=(600, 2))
+    assert cluster(adata).n_clusters == 4
+    assert_finds_truth(adata, use_rep="mine")
+
+
+def test_gradients_are_named_and_can_be_kept():
+    adata = simulate_counts(1000, groups=1, programmes=1, programme_sd=0.8)
+    merged, kept = cluster(adata), cluster(adata, keep_gradients=True)
+    assert merged.n_clusters == 1 < kept.n_clusters
+    assert "gradient" in set(merged.pairs["verdict"])
+    assert set(kept.pairs.query("final")["verdict"]) == {"gradient"}
+
+
+def test_copula_of_a_pair_carries_the_correlation_within_its_sides_and_not_between():
+    adata, rng = (
+        simulate_counts(1000, 500, groups=2, programmes=1, programme_sd=0.8, depth_sd=0),
+        np.random.default_rng(0),
+    )
+    data = select_genes(adata, None, 500)
+    pair = Pair.of(data, *(np.flatnonzero(adata.obs["truth"] == group) for group in ("group1", "group2")), 1000, rng)
+    real = np.log1p(pair.counts.toarray())
+    expressed = real.mean(0) > 0.5
+    within = np.corrcoef(real[pair.side][:, expressed].T)
+    shifts = np.diff(adata.varm["log_fold"][adata.var_names.get_indexer(data.genes)])[expressed, 0]
+    pairs = np.triu(np.ones_like(within, bool), 1)
+    programme = pairs & (np.abs(within) > 0.3) & np.outer(shifts == 0, shifts == 0)
+    between = pairs & (np.abs(within) < 0.05) & (np.abs(np.corrcoef(real[:, expressed].T)) > 0.3)
+    for null_method, carried in {"NB-copula": 1, "ZIP-copula": 0.85, "NB": 0}.items():
+        knockoffs = np.corrcoef(np.log1p(pair.null_model(null_method).draw(rng).toarray())[:, expressed].T)
+        assert (knockoffs[programme] / within[programme]).mean() == pytest.approx(carried, abs=0.2)
+        assert np.abs(knockoffs[between]).mean() < 0.06
+
+
+@pytest.mark.parametrize("shape", ["normal", "uniform", "exponential", "lognormal"])
+def test_no_cut_of_one_population_has_a_gap(shape):
+    rng = np.random.default_rng(6)
+    for cells in (100, 2000):
+        x = getattr(rng, shape)(size=cells)
+        for share in (0.5, 0.8, 0.95):
+            assert not measure_gap(np.column_stack([x, rng.normal(size=cells)]), x > np.quantile(x, share)).is_open
+
+
+def test_checked_clusters_merge_only_the_weak_ones(adata):
+    halves = np.where(adata.obs["truth"] == "group2", np.resize(["a", "b"], adata.n_obs), "")
+    adata.obs["given"] = (adata.obs["truth"].astype(str) + halves).where(np.arange(adata.n_obs) > 0)
+    result = recallx.check_clusters(adata, "given", verbose=False)
+    assert sorted(result.labels.cat.categories) == ["group1", "group2a+group2b", "group3"]
+    assert result.labels.isna().sum() == 1
+    assert result.pairs["verdict"][0] == "noise"
+
+
+@pytest.mark.parametrize("null_method", ["NB", "Poisson"])
+def test_count_splitting(null_method):
+    for groups in (1, 4):
+        adata = simulate_counts(800, groups=groups, depth_sd=0)
+        if null_method == "Poisson":
+            means = adata.to_df().groupby(adata.obs["truth"], observed=True).transform("mean")
+            adata.X = sp.csr_matrix(np.random.default_rng(7).poisson(means))
+        assert recallx.find_clusters_countsplit(adata, null_method=null_method, verbose=False).n_clusters == groups
+
+
+@pytest.mark.parametrize(
+    ("name", "least"),
+    [("cellline_293t", 1), ("control_ercc", 1), ("rnamix_celseq2", 0.84), ("pollen", 0.81), ("pbmc", 0.65)],
+)
+def test_real_cells(shared, name, least):
+    adata = ad.read_h5ad(shared / "data" / f"{name}.h5ad")
+    assert adjusted_rand_score(adata.obs["truth"], cluster(adata).labels) >= least
+
+
+def test_stimulated_and_control_cells_mix(shared):
+    adata = ad.read_h5ad(shared / "data" / "kang_ifnb.h5ad")
+    assert cluster(adata, batch_key="condition").n_clusters >= 6
+    stimulated = (adata.obs["condition"] == "stim").groupby(adata.obs["recall_clusters"], observed=True)
+    assert stimulated.mean()[stimulated.size() >= 50].between(0.2, 0.8).all()
+
+
+def test_b_cells_whose_genes_share_their_means(shared):
+    adata = ad.read_h5ad(shared / "data" / "pbmc_sorted.h5ad")
+    assert cluster(adata[adata.obs["truth"] == "CD19+ B"][:200].copy()).n_clusters == 1

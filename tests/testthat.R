@@ -1,0 +1,4 @@
+library(testthat)
+library(recallx)
+
+test_check("recallx")

@@ -1,0 +1,28 @@
+suppressPackageStartupMessages(library(Seurat))
+
+three <- SimulateCounts(450, 1000, groups = 3, batches = 2, batch_sd = 0)
+
+counts_of <- function(object) {
+  if (packageVersion("SeuratObject") >= "5") {
+    return(LayerData(object, "counts", assay = "RNA"))
+  }
+  GetAssayData(object, "counts", "RNA")
+}
+
+clusters_of <- function(object, ...) {
+  FindClustersRecall(object, ..., verbose = FALSE)$recall_clusters
+}
+
+expect_same_groups <- function(found, truth) {
+  expect_gt(sum(apply(table(found, truth), 2, max)) / length(truth), 0.97)
+  expect_equal(length(unique(found)), length(unique(truth)))
+}
+
+shared_file <- function(...) {
+  skip_if(Sys.getenv("RECALLX_TEST_DATA") == "", "RECALLX_TEST_DATA is not set")
+  file.path(Sys.getenv("RECALLX_TEST_DATA"), ...)
+}
+
+quietly <- function(code) {
+  suppressWarnings(suppressMessages(code))
+}

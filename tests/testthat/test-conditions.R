@@ -1,0 +1,37 @@
+test_that("errors name R's arguments", {
+  refuses <- function(call, words) expect_error(call, words, fixed = TRUE, class = "recallx_error")
+  refuses(clusters_of(three, algorithm = "Louvain"), 'Did you mean "louvain"?')
+  refuses(clusters_of(three, reduction_percentage = 0), "`reduction_percentage` is 0")
+  refuses(clusters_of(three, cores = 0), "`cores` is 0")
+  refuses(clusters_of(three, cores = NA), "`cores` is NA")
+  refuses(clusters_of(three, batch = "donor"), '`batch` is "donor"')
+  refuses(clusters_of(three, reduction = "harmony"), '`reduction` is "harmony"')
+  refuses(clusters_of(three, batch = "batch", strategy = "resolution"), 'no `batch`. Leave it out, or use `strategy = "merge"`')
+  refuses(clusters_of(three[, 1:10]), "`seurat_obj` has 10 cells")
+  refuses(clusters_of(counts_of(three)), "`seurat_obj` is a dgCMatrix")
+  refuses(FindMarkersRecall(three, "T", group.by = "truth", verbose = FALSE), '`ident.1` is "T"')
+  refuses(clusters_of(CreateSeuratObject(log1p(counts_of(three)))), "The counts layer holds")
+})
+
+test_that("a warning is an R condition, and catching it leaves Python usable", {
+  counts <- counts_of(three)
+  counts[, 2] <- 0
+  emptied <- CreateSeuratObject(counts)
+  expect_s3_class(tryCatch(clusters_of(emptied), warning = identity), "recallx_warning")
+  expect_warning(found <- clusters_of(emptied), "1 cell with no counts")
+  expect_identical(which(is.na(found)), c(cell2 = 2L))
+})
+
+test_that("progress is shown on request", {
+  expect_output(FindClustersRecall(three), "3 clusters")
+  expect_silent(FindClustersRecall(three, verbose = FALSE))
+})
+
+test_that("options and the random state are left alone", {
+  set.seed(1)
+  before <- list(options(), .Random.seed)
+  clusters_of(three, algorithm = "leiden")
+  MakeKnockoffs(three, verbose = FALSE)
+  AnnDataToSeurat(SeuratToAnnData(three))
+  expect_identical(list(options(), .Random.seed), before)
+})
