@@ -1,11 +1,14 @@
 """The one gate for expression data: find the raw counts, check them, and hand them out in blocks of cells."""
 
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+import anndata as ad
+import h5py
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
@@ -17,6 +20,8 @@ from .threads import kernel, spans, stream
 R = TypeVar("R")
 
 BLOCK_CELLS = 512
+_DASK_WAVE = 256  # chunks whose results are held at once
+_TRANSPOSED_AT_ONCE = 20_000_000
 _FAULTS = {
     1: "a missing or infinite value. Replace such values with 0, or drop those cells",
     2: "a negative value, as scaled or corrected data do. Give raw counts, or name the place that has them with `layer`",
@@ -87,14 +92,14 @@ class Counts:
 
     def map_blocks(self, function: Callable[[sp.csr_array, slice], R], task: str) -> Iterator[R]:
         """`function(block, rows)` for consecutive blocks, in order. Each block is checked, and is the function's own."""
+        blocks = spans(len(self.cells), BLOCK_CELLS)
         if _is_dask(self.matrix):
-            results, total = _map_dask(self.matrix, function), self.matrix.numblocks[0]
+            results = _map_dask(self.matrix, function)
         else:
-            blocks = spans(len(self.cells), BLOCK_CELLS)
             read = ((_rows_of(self.matrix, rows), rows) for rows in blocks)
-            results, total = stream(lambda item: function(_checked(item[0], item[1].start), item[1]), read), len(blocks)
+            results = stream(lambda item: function(_checked(item[0], item[1].start), item[1]), read)
         with self._naming_bad_values():
-            yield from track(results, task, total)
+            yield from track(results, task, len(blocks))
 
     def read(self, rows: slice) -> sp.csr_array:
         """One checked block of consecutive cells, for work that takes them in an order of its own."""
@@ -125,15 +130,52 @@ class Counts:
 def _map_dask(array: Any, function: Callable[[sp.csr_array, slice], R]) -> Iterator[R]:
     import dask
 
-    array = array.rechunk({1: -1})
-    edges = np.cumsum((0, *array.chunks[0])).tolist()
-    apply = dask.delayed(lambda block, rows: function(_checked(block, rows.start), rows))
-    chunks = array.to_delayed().ravel()
-    yield from dask.compute(*(apply(chunk, slice(*edges[i : i + 2])) for i, chunk in enumerate(chunks)))
+    @dask.delayed
+    def in_blocks(function: Callable[[sp.csr_array, slice], R], chunk: Any, first: int) -> list[R]:
+        chunk = chunk.tocsr() if sp.issparse(chunk) else chunk
+        parts = ((rows, slice(first + rows.start, first + rows.stop)) for rows in spans(chunk.shape[0], BLOCK_CELLS))
+        return [function(_checked(_rows_of(chunk, rows), cells.start), cells) for rows, cells in parts]
+
+    # Blocks end where they do in memory, so sums agree to the last bit. The function is sent to each worker once.
+    array = array.rechunk((max(array.chunksize[0] // BLOCK_CELLS, 1) * BLOCK_CELLS, -1))
+    shared, chunks = dask.delayed(function, traverse=False), array.to_delayed().ravel()
+    for wave in spans(len(chunks), _DASK_WAVE):
+        tasks = (in_blocks(shared, chunks[at], at * array.chunksize[0]) for at in range(wave.start, wave.stop))
+        for results in dask.compute(*tasks):
+            yield from results
+
+
+class _ByCell:
+    """Rows of a matrix that lies on disk by gene. It is turned once, a band of genes at a time, in a scratch file."""
+
+    def __init__(self, by_gene: Any) -> None:
+        self.shape, self.group = by_gene.shape, by_gene.group
+        self._scratch, self._bands = h5py.File(tempfile.TemporaryFile(), "w"), []  # noqa: SIM115
+        bands = -(-self.group["data"].shape[0] // _TRANSPOSED_AT_ONCE) or 1
+        for genes in spans(self.shape[1], -(-self.shape[1] // bands)):
+            ad.io.write_elem(self._scratch, name := str(genes.start), by_gene[:, genes].tocsr())
+            self._bands.append(ad.io.sparse_dataset(self._scratch[name]))
+
+    def __getitem__(self, rows: slice) -> Any:
+        return sp.hstack([band[rows] for band in self._bands], format="csr")
+
+
+def _by_cell(matrix: Any) -> Any:
+    if sp.issparse(matrix):
+        return matrix.tocsr()
+    return _ByCell(matrix) if isinstance(matrix, ad.abc.CSCDataset) else matrix
+
+
+def _as_table(table: Any) -> pd.DataFrame:
+    """anndata's `read_lazy` leaves even the metadata on disk."""
+    return table if isinstance(table, pd.DataFrame) else table.to_memory()
 
 
 def _looks_transformed(matrix: Any) -> bool:
-    """Judged on the first cells that hold anything. Every value is checked later, as it is read."""
+    """Judged on the first values. Every value is checked later, as it is read."""
+    if sp.issparse(matrix) or hasattr(matrix, "group"):
+        values = matrix.data if sp.issparse(matrix) else matrix.group["data"]
+        return _first_fault(np.array(values[:100_000], np.float32))[1] > 1
     for rows in spans(matrix.shape[0], 64):
         block = matrix[rows]
         if len(values := _own_copy(block.compute() if _is_dask(block) else block).data):
@@ -163,10 +205,10 @@ def find_counts(adata: Any, layer: str | None = None, *, least_cells: int = 1) -
     if not adata.obs_names.is_unique:
         repeated = adata.obs_names[adata.obs_names.duplicated()].unique()
         warn(f"Some cells share a name ({listing(repeated, 3)}). They are separate cells here, in their given order.")
-    return Counts(matrix.tocsr() if sp.issparse(matrix) else matrix, adata.obs_names, var, source)
+    return Counts(_by_cell(matrix), adata.obs_names, _as_table(var), source)
 
 
 def cell_column(adata: Any, argument: str, name: str) -> pd.Series:
     """The column of cell metadata that an argument names."""
     check_choice(argument, name, list(adata.obs.columns))
-    return adata.obs[name]
+    return _as_table(adata.obs[[name]])[name]

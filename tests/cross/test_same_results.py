@@ -39,7 +39,7 @@ def test_labels_are_identical_from_python_rpy2_and_rscript(r, rscript):
     expected = python_labels(recallx.simulate_counts(700, 1500, groups=4, log_fold=0.7, programmes=2))
     code = r_labels("SimulateCounts(700, 1500, groups = 4, log_fold = 0.7, programmes = 2)")
     assert expected[: len(CASES)] == expected[len(CASES) :]
-    assert list(r(code)) == expected
+    assert list(r(code + "; labels")) == expected
     assert rscript(code + "; writeLines(labels)").split() == expected
 
 

@@ -5,7 +5,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-from anndata.tests.helpers import assert_equal
 
 import recallx
 from recallx import InputError, RecallxWarning
@@ -74,7 +73,9 @@ def test_a_bad_value_is_named_and_nothing_is_written(adata, value, cause):
     before = adata.copy()
     with pytest.raises(InputError, match=f'cell "cell401" and gene "gene8".*{cause}'):
         cluster(adata)
-    assert_equal(adata, before)
+    np.testing.assert_array_equal(adata.X, before.X)
+    assert adata.obs.equals(before.obs)
+    assert not adata.uns
 
 
 @pytest.mark.parametrize(
@@ -129,7 +130,14 @@ def test_awkward_but_sound_data(adata, strategy, null_method):
     for cells in (20, 45):
         assert cluster(adata[adata.obs["truth"] == "group1"][:cells].copy(), **options).n_clusters == 1
     assert cluster(adata[:60].copy(), resolution_start=30, **options).n_clusters <= 3
-    assert cluster(ad.AnnData(np.tile(counts[0], (50, 1)), var=names), **options).n_clusters == 1
+
+
+def test_identical_cells_are_one_cluster_or_have_no_variable_genes(adata):
+    same = ad.AnnData(np.tile(adata.X[0].toarray(), (50, 1)))
+    with pytest.raises(InputError, match="0 variable genes"):
+        cluster(same)
+    same.var["highly_variable"] = True
+    assert cluster(same, null_method="NB-copula").n_clusters == 1
 
 
 def test_empty_cells_get_no_label_and_change_nothing(adata, expected):

@@ -36,7 +36,10 @@ def fit_copula(ranked: RankedGenes, covariates: np.ndarray, factors: int = MOST_
     components = pca(scores, count, most_steps=steps)
     explained = np.square(np.linalg.qr(scores.design, "r") @ scores.effects).sum()
     strength = _factor_variance(
-        components.variance * (cells - 1) / freedom, (varying * cells - explained) / freedom, varying, freedom
+        components.variance * (cells - 1) / freedom,
+        (np.square(values).sum(dtype=float) - explained) / freedom,
+        varying,
+        freedom,
     )
     latent = loadings(scores, components)[:, : len(strength)] * np.sqrt(strength) / np.sqrt(shown.clip(1e-12))[:, None]
     latent *= np.sqrt(_MOST_SHARED / (latent**2).sum(1, keepdims=True).clip(_MOST_SHARED))

@@ -48,7 +48,7 @@ def _orthonormal(block: np.ndarray, floor: float) -> np.ndarray:
     return (wide @ (directions * ((squares > floor**2) / np.sqrt(squares.clip(1e-200))))).astype(np.float32)
 
 
-def pca(matrix: Scaled, count: int, *, tolerance: float = 1e-3, most_steps: int = 24) -> Components:
+def pca(matrix: Scaled, count: int, *, tolerance: float = 5e-4, most_steps: int = 24) -> Components:
     """The first `count` components, each with a residual under `tolerance` times its eigenvalue if steps allow.
 
     Components in the noise converge last, and any mixture of them serves as well.

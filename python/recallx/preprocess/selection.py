@@ -74,8 +74,8 @@ def select_genes(adata: Any, layer: str | None, n_top_genes: int) -> Selection:
 def given_variable_genes(adata: Any, counts: Counts) -> np.ndarray:
     if "highly_variable" not in adata.var:
         return np.zeros(len(counts.var), bool)
-    flags = adata.var["highly_variable"].isin([True, "True", "TRUE"]).to_numpy(copy=True)
-    return flags if counts.var.index.equals(adata.var.index) else counts.var.index.isin(adata.var.index[flags])
+    flags = pd.Index(np.asarray(adata.var["highly_variable"], object)).isin([True, "True", "TRUE"])
+    return flags if counts.var.index.equals(adata.var_names) else counts.var.index.isin(adata.var_names[flags])
 
 
 def _unique(genes: pd.Index) -> pd.Index:

@@ -126,5 +126,6 @@ def _local_fit(offset: np.ndarray, y: np.ndarray, sizes: np.ndarray) -> tuple[fl
     inside = nearest[: reach + 1]
     scaled = offset[inside] / radius
     weight = np.sqrt(sizes[inside] * (1 - np.abs(scaled) ** 3).clip(0) ** 3)
-    fit = np.linalg.lstsq(np.vander(scaled, 3, increasing=True) * weight[:, None], y[inside] * weight)[0]
+    terms = np.vander(scaled, 3, increasing=True) * (np.arange(3) < np.count_nonzero(weight))
+    fit = np.linalg.lstsq(terms * weight[:, None], y[inside] * weight)[0]
     return fit[0], fit[1] / radius

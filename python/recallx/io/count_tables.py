@@ -1,0 +1,2 @@
+def read_count_table(path, cells_in):
+    raise NotImplementedError
