@@ -24,9 +24,9 @@ _DASK_WAVE = 256  # chunks whose results are held at once
 _TRANSPOSED_AT_ONCE = 20_000_000
 _FAULTS = {
     1: "a missing or infinite value. Replace such values with 0, or drop those cells",
-    2: "a negative value, as scaled or corrected data do. Give raw counts, or name the place that has them with `layer`",
-    3: "a value that is not a whole number, as normalised data do. Give raw counts, or name the place that has them "
-    "with `layer`. Round estimated counts first",
+    2: "a negative value, as scaled or corrected data do. Give raw counts, or name their place with `layer`",
+    3: "a value that is not a whole number, as normalised data do. Give raw counts, or name their place with "
+    "`layer`. Round estimated counts first",
 }
 
 
@@ -91,7 +91,7 @@ class Counts:
     source: str
 
     def map_blocks(self, function: Callable[[sp.csr_array, slice], R], task: str) -> Iterator[R]:
-        """`function(block, rows)` for consecutive blocks, in order. Each block is checked, and is the function's own."""
+        """`function(block, rows)` for each block, in order. Each is checked, and the function may change it."""
         blocks = spans(len(self.cells), BLOCK_CELLS)
         if _is_dask(self.matrix):
             results = _map_dask(self.matrix, function)

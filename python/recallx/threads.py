@@ -36,7 +36,7 @@ def thread_count(n_jobs: int | None) -> int:
 def using_threads(n_jobs: int | None) -> Iterator[None]:
     """Run `stream` and `each` on `n_jobs` threads. BLAS gets one, as its sums depend on how many it has."""
     count = thread_count(n_jobs)
-    pool = ThreadPoolExecutor(count, "recallx")
+    pool = ThreadPoolExecutor(count, "recallx", lambda: _blas.limit(limits=1))  # MKL's limit is for each thread
     token = _pool.set((pool, count) if count > 1 else None)
     with _blas.limit(limits=1):
         try:

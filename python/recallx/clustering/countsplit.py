@@ -6,9 +6,10 @@ from ..knockoffs.filter import Filtered
 from ..knockoffs.rank_sum import evidence
 from ..nulls.design import Design
 from ..nulls.marginals import fit_marginals
-from ..preprocess.normalize import log_normalize, with_values
+from ..preprocess.normalize import log_normalize
 from ..preprocess.ranks import rank_genes
 from ..preprocess.selection import Selection
+from ..preprocess.sparse import with_values
 from .resolution import lower_resolution
 from .result import Outcome
 from .settings import Settings

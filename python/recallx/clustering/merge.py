@@ -7,11 +7,10 @@ import pandas as pd
 
 from ..errors import listing, warn
 from ..preprocess.communities import by_size
-from ..preprocess.neighbours import membership
 from ..preprocess.normalize import TARGET_SUM
 from ..preprocess.selection import Selection
-from ..progress import counted, say
-from ..threads import each
+from ..progress import counted, say, track
+from ..threads import each, stream
 from .gap import gap_between, through_valley
 from .merging import Centres, Tried, centroids, members, merge, neighbouring
 from .proposal import Landscape, close_up, overview, sample_of
@@ -21,6 +20,7 @@ from .verdict import Fingerprint, Judge, fingerprint, pair_key
 
 _LEAST_FOUND_INSIDE = 10
 _MOST_FOR_A_BOUNDARY = 4000
+_MOST_POOLED = 1000
 
 
 def cluster_by_merging(data: Selection, settings: Settings) -> Outcome:
@@ -43,7 +43,7 @@ def cluster_by_merging(data: Selection, settings: Settings) -> Outcome:
     for number, piece in enumerate(pieces):
         labels[piece] = number
     labels = _sharpen(reached("looked inside", by_size(labels)), land, data, settings)
-    labels, late = merge(labels, land, judge.keeps_apart, [centroids(land), _profiles(data)])
+    labels, late = _confirm(labels, land, judge)
     tried = early + late + _batches_within(reached("confirmed", labels), judge)
 
     final = [str(number) for number in range(labels.max() + 1)]
@@ -63,13 +63,22 @@ def check_given(data: Selection, given: np.ndarray, names: pd.Index, settings: S
     """Merge the user's own clusters by the same verdicts. Merged clusters are named like "1+4"."""
     land = overview(data, settings.columns, np.random.default_rng(settings.seed))
     judge = Judge(data, settings, land.points)
-    labels, tried = merge(given, land, judge.keeps_apart, [centroids(land), _profiles(data)])
+    labels, tried = _confirm(given, land, judge)
 
     def name(cells: np.ndarray) -> str:
         return "+".join(names[np.unique(given[cells])])
 
     steps = [("given", len(np.unique(given))), ("confirmed", labels.max() + 1)]
     return _outcome(labels, [name(cells) for cells in members(labels)], name, judge, tried, steps, {})
+
+
+def _confirm(labels: np.ndarray, land: Landscape, judge: Judge) -> tuple[np.ndarray, Tried]:
+    """Merge by full verdicts. Pairs with a plain gap will most likely stay, so all are tested at once beforehand."""
+    closest_by, groups = [centroids(land), _profiles(judge.data)], members(labels := by_size(labels))
+    pairs = [(groups[a], groups[b]) for a, b in neighbouring(labels, land, closest_by)]
+    ahead = stream(lambda pair: gap_between(land.points, *pair).is_open and judge.keeps_apart(*pair), pairs)
+    list(track(ahead, "Testing pairs", len(pairs)))
+    return merge(labels, land, judge.keeps_apart, closest_by)
 
 
 def _look_inside(data: Selection, cells: np.ndarray, settings: Settings) -> list[np.ndarray]:
@@ -108,9 +117,16 @@ def _sharpen(labels: np.ndarray, land: Landscape, data: Selection, settings: Set
 def _profiles(data: Selection) -> Centres:
     """Pooled expression. Unlike an embedding, it puts one type at two depths in one place."""
 
+    known: dict[Fingerprint, np.ndarray] = {}
+
+    def profile(cells: np.ndarray) -> np.ndarray:
+        if (key := fingerprint(cells)) not in known:
+            cells = cells[:: 1 + len(cells) // _MOST_POOLED]
+            known[key] = np.log1p(TARGET_SUM * data.counts[cells].sum(0, dtype=float) / data.library[cells].sum())
+        return known[key]
+
     def profiles(labels: np.ndarray) -> np.ndarray:
-        pooled = membership(labels).astype(np.float32).T.tocsr() @ data.counts
-        return np.log1p(TARGET_SUM * pooled.toarray() / np.bincount(labels, data.library)[:, None])
+        return np.array(each(profile, members(labels)))
 
     return profiles
 

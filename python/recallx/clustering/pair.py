@@ -14,10 +14,11 @@ from ..nulls.marginals import fit_marginals
 from ..nulls.model import NullModel, family_of, has_copula
 from ..preprocess.batches import at_most
 from ..preprocess.neighbours import indicators
-from ..preprocess.normalize import log_normalize, ratio, regress_out, variances, with_values
+from ..preprocess.normalize import log_normalize, ratio, regress_out, variances
 from ..preprocess.pca import count_above_noise, pca
 from ..preprocess.ranks import RankedGenes, rank_genes
 from ..preprocess.selection import Selection
+from ..preprocess.sparse import with_values
 from ..preprocess.thinning import matching_depths, thin, without_composition
 from .gap import PAIR_DIMS, agree, cut, discriminant, usable_dims
 

@@ -12,6 +12,7 @@ from ..preprocess.neighbours import NEIGHBOURS, indicators, nearest, shared_neig
 from ..preprocess.normalize import Scaler, log_normalize, regress_out
 from ..preprocess.pca import count_above_noise, loadings, pca
 from ..preprocess.selection import Selection
+from ..preprocess.sparse import by_gene, times
 from ..threads import each, spans
 from .gap import leading_axes, usable_dims
 from .settings import Settings
@@ -76,7 +77,7 @@ def close_up(data: Selection, cells: np.ndarray, sample: np.ndarray) -> np.ndarr
 
 
 def _expression(data: Selection, cells: np.ndarray) -> sp.csc_array:
-    return log_normalize(data.counts[cells].tocsc(), data.library[cells])
+    return log_normalize(by_gene(data.counts, cells), data.library[cells])
 
 
 def _place(
@@ -88,7 +89,7 @@ def _place(
 ) -> np.ndarray:
     """Axes are learnt within batches, but cells are placed uncorrected and then aligned: batches differ in make-up."""
     if learnt_from.shape[0] == len(cells):
-        points = learnt_from @ axes
+        points = times(learnt_from, axes)
     else:
         points = np.vstack(each(lambda rows: prepare(_expression(data, cells[rows])) @ axes, spans(len(cells), 2048)))
     points -= points.mean(0, dtype=np.float64)

@@ -52,8 +52,8 @@ def read_tenx_h5(file: h5py.File) -> ad.AnnData:
 def _genes_only(counts: sp.csr_matrix, barcodes: Any, ids: Any, symbols: Any, kinds: Any = None) -> ad.AnnData:
     if counts.shape != (len(barcodes), len(ids)):
         raise InputError(
-            f"The matrix has {counts.shape[0]:,} cells and {counts.shape[1]:,} features, but {len(barcodes):,} barcodes "
-            f"and {len(ids):,} features are listed. Use the files of one Cell Ranger run."
+            f"The matrix has {counts.shape[0]:,} cells and {counts.shape[1]:,} features, but {len(barcodes):,} "
+            f"barcodes and {len(ids):,} features are listed. Use the files of one Cell Ranger run."
         )
     genes = np.ones(len(ids), bool) if kinds is None else np.asarray(kinds) == "Gene Expression"
     names = make_index_unique(pd.Index(np.asarray(symbols, object)[genes]))

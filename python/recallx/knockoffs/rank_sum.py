@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import log_ndtr
 
-from ..preprocess.normalize import pointers
 from ..preprocess.ranks import RankedGenes
+from ..preprocess.sparse import pointers
 from ..threads import each, even_spans, kernel
 
 

@@ -4,9 +4,10 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import ndtri
 
-from ..preprocess.normalize import pointers, regress_out
+from ..preprocess.normalize import regress_out
 from ..preprocess.pca import loadings, pca
 from ..preprocess.ranks import RankedGenes
+from ..preprocess.sparse import pointers
 from ..threads import each, even_spans, kernel
 
 MOST_FACTORS = 50

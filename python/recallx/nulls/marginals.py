@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from ..preprocess.normalize import pointers
+from ..preprocess.sparse import pointers
 from ..threads import each, even_spans, kernel
 from .design import Design
 

@@ -7,22 +7,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..threads import each, even_spans, kernel
+from .sparse import gene_spans, pointers, transposed_times, with_values
 
 TARGET_SUM = 10_000
 SCALE_LIMIT = 10.0
-
-
-def with_values(matrix: sp.csc_array, values: np.ndarray) -> sp.csc_array:
-    return sp.csc_array((values, matrix.indices, matrix.indptr), shape=matrix.shape)
-
-
-def gene_spans(matrix: sp.csc_array) -> list[slice]:
-    return even_spans(matrix.shape[1], matrix.nnz)
-
-
-def pointers(matrix: Any, genes: slice) -> np.ndarray:
-    """Where each of these genes starts among the stored values, and where the last ends."""
-    return matrix.indptr[genes.start : genes.stop + 1]
 
 
 def log_normalize(counts: sp.csc_array, library: np.ndarray, target_sum: float = TARGET_SUM) -> sp.csc_array:
@@ -60,7 +48,7 @@ class Scaled:
 def regress_out(values: sp.csc_array, nuisance: np.ndarray, keeping: np.ndarray | None = None) -> Scaled:
     """Remove the columns of `nuisance`, which span the constant, but spare what the covariate `keeping` explains."""
     design = nuisance if keeping is None else np.column_stack([nuisance, keeping - keeping.mean()])
-    sums = values.T @ design.astype(np.float32)
+    sums = transposed_times(values, design)
     effects = np.linalg.pinv(design.T @ design, hermitian=True, rtol=1e-9)[: nuisance.shape[1]] @ sums.T
     return Scaled(values, nuisance.astype(np.float32), effects.astype(np.float32))
 

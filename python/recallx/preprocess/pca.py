@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..lanes import WIDTH, add_scaled, load, store
-from ..threads import each, even_spans, kernel
-from .normalize import Scaled, pointers
+from ..threads import each, kernel
+from .normalize import Scaled
+from .sparse import gene_spans, pointers, transposed_times
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ def _times_gram(matrix: Scaled, block: np.ndarray) -> np.ndarray:
     loads = np.dot(matrix.effects.T, -(matrix.design.T @ block))
     parts = each(
         lambda genes: _gram(values.data, values.indices, pointers(values, genes), block, loads[genes]),
-        even_spans(len(loads), values.nnz, most=8),
+        gene_spans(values, most=8),
     )
     return sum(parts, -np.dot(matrix.design, matrix.effects @ loads))
 
@@ -94,5 +95,5 @@ def count_above_noise(components: Components, gene_variances: np.ndarray) -> int
 def loadings(matrix: Scaled, components: Components) -> np.ndarray:
     """Genes by components, each of length 1."""
     scores = components.scores
-    products = matrix.values.T @ scores - matrix.effects.T @ (matrix.design.T @ scores)
+    products = transposed_times(matrix.values, scores) - matrix.effects.T @ (matrix.design.T @ scores)
     return products / (components.variance * (len(scores) - 1)).clip(1e-12).astype(np.float32)

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..threads import each, even_spans, kernel
-from .normalize import pointers
+from .sparse import pointers
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from ..counts import Counts, find_counts
 from ..errors import InputError, check_whole, listing, warn
 from ..progress import counted, say
 from ..threads import kernel
+from .sparse import by_gene
 from .variable_genes import count_totals, row_sums, variability
 
 LEAST_CELLS = 20
@@ -32,7 +33,7 @@ class Selection:
 
     @cached_property
     def by_gene(self) -> sp.csc_array:
-        return self.counts.tocsc()
+        return by_gene(self.counts, np.arange(len(self.library)))
 
     def subset(self, cells: np.ndarray) -> "Selection":
         parts = {name: getattr(self, name) for name in ("counts", "library", "kept", "batch", "embedding")}
