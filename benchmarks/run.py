@@ -62,7 +62,8 @@ JOBS = {
     # T_CELL_JOBS
 }
 PEERS = {
-    "Seurat": "FindClusters(FindNeighbors(RunPCA(ScaleData(data, verbose=FALSE), verbose=FALSE), dims=1:10, verbose=FALSE), verbose=FALSE)",
+    "Seurat": "RunPCA(ScaleData(data, verbose=FALSE), verbose=FALSE) |> "
+    "FindNeighbors(dims=1:10, verbose=FALSE) |> FindClusters(verbose=FALSE)",
     "recall-ZIP": "suppressWarnings(recall::FindClustersRecall(data, verbose=FALSE))",
     "recall-NB": 'suppressWarnings(recall::FindClustersRecall(data, null_method="NB", verbose=FALSE))',
 }
@@ -83,7 +84,8 @@ for repeat in range({repeats}):
 if hasattr(result, "labels"):
     with recallx.io.matrices.opened(path) as stored:
         from sklearn.metrics import adjusted_rand_score
-        print("#", result.n_clusters, "clusters, ARI", round(adjusted_rand_score(stored.obs["truth"], result.labels), 3))
+        ari = adjusted_rand_score(stored.obs["truth"], result.labels)
+        print(f"# {{result.n_clusters}} clusters, ARI {{ari:.3f}}")
 """
 R = """
 suppressPackageStartupMessages(library(Seurat)); data <- readRDS("{path}"); {setup}
@@ -181,7 +183,7 @@ def main() -> None:
                     for interface, command in commands(name, path, threads, options, scratch).items():
                         labels = {"input": path.stem, "job": name, "interface": interface, "threads": threads}
                         rows.append(labels | measure(command, whole=interface == "cli"))
-                        print(*rows[-1].values(), file=sys.stderr, flush=True)
+                        print(*pd.DataFrame(rows[-1:]).round(2).iloc[0], file=sys.stderr, flush=True)
     print(pd.DataFrame(rows).round(2).fillna("").to_string(index=False))
 
 

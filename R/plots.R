@@ -1,0 +1,11 @@
+# What the plots share. python/recallx/pl/style.py uses the same colours.
+
+#' @importFrom ggplot2 .data aes ggplot labs
+NULL
+
+inks <- list(blue = "#0072B2", orange = "#E69F00", grey = "#B0B0B0", red = "#D55E00")
+
+plain_theme <- function(turn_names = FALSE) {
+  upright <- if (turn_names) ggplot2::theme(axis.text.x = ggplot2::element_text(angle = 90, hjust = 1, vjust = 0.5))
+  list(ggplot2::theme_classic(), upright)
+}

@@ -1,0 +1,41 @@
+# The oldest versions that are supported: `make test-oldest`.
+name: recallx-oldest
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python 3.11.*
+  - pandas 2.*
+  - r-seurat 4.4.*
+  - r-seuratobject 4.1.*
+  - r-matrix 1.6_1.*  # later ones break FindNeighbors in Seurat 4
+  - pip
+  - micromamba  # reticulate refuses a conda-style Python without a conda executable
+  - numpy
+  - scipy
+  - anndata
+  - numba
+  - python-igraph
+  - leidenalg
+  - scikit-learn
+  - statsmodels
+  - threadpoolctl
+  - lightgbm
+  - pytorch-cpu
+  - optuna
+  - dask
+  - distributed
+  - pooch
+  - safetensors
+  - matplotlib-base
+  - typer
+  - tqdm
+  - jinja2
+  - scanpy
+  - hypothesis
+  - pytest
+  - rpy2
+  - r-base
+  - r-reticulate
+  - r-testthat
+  - r-withr

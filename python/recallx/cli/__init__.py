@@ -1,0 +1,44 @@
+"""The command line. Commands import the core only when they run, so that help is instant."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from .. import __version__
+from ..errors import InputError
+from . import clusters, expansion
+from .wording import in_options
+
+app = typer.Typer(
+    help="Find clusters that are real, and predict T-cell clonal expansion, from raw single-cell counts.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (*clusters.COMMANDS, *expansion.COMMANDS):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app(prog_name="recallx")
+    except (InputError, OSError, MemoryError) as fault:
+        print(f"Error: {in_options(str(fault)) or 'out of memory.'}", file=sys.stderr)
+        sys.exit(2 if isinstance(fault, InputError) else 1)

@@ -1,0 +1,26 @@
+"""The core's messages in the command line's words."""
+
+import re
+
+_WORDS = {
+    "`adata`": "The input",
+    "`data`": "The input",
+    "`X`": "X",
+    " in `read_counts`": "",
+    "`groupby`": "GROUPBY",
+    "`group`": "GROUP",
+    "`reference`": "REFERENCE",
+    "`contigs`": "CONTIGS",
+    "`redraw=False`": "--no-redraw",
+}
+
+
+def in_options(text: str) -> str:
+    for word, ours in _WORDS.items():
+        text = text.replace(word, ours)
+
+    def option(found: re.Match[str]) -> str:
+        value = (found[2] or "").strip('"')
+        return f"--{found[1].replace('_', '-')}" + (f" {value}" if value not in ("", "True") else "")
+
+    return re.sub(r"`([a-z][a-z_0-9]*)(?:=([^`]*))?`", option, text)

@@ -1,0 +1,57 @@
+"""The page: sections of plots and tables, then the settings and versions that made them."""
+
+import base64
+import io
+import platform
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from .. import __version__
+from ..io.atomic import replacing
+
+_MOST_ROWS = 200
+_LIBRARIES = ("numpy", "scipy", "pandas", "anndata", "numba", "scikit-learn")
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    summary: str
+    plots: dict[str, Callable[..., Any]] = field(default_factory=dict)  # by caption; each draws on the `ax` given
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+
+
+def write_report(path: Path, sections: list[Section], settings: dict[str, Any], notes: list[str]) -> None:
+    pages = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
+    pages.filters |= {"picture": _picture, "cell": _cell}
+    versions = {
+        "recallx": __version__,
+        "Python": platform.python_version(),
+        **{name: version(name) for name in _LIBRARIES},
+    }
+    page = pages.get_template("page.html").render(
+        sections=sections, settings=settings, versions=versions, notes=notes, most_rows=_MOST_ROWS
+    )
+    with replacing(path) as scratch:
+        scratch.write_text(page, encoding="utf-8")
+
+
+def _picture(draw: Callable[..., Any]) -> str:
+    figure, image = Figure((6.4, 4.8), layout="constrained"), io.BytesIO()
+    draw(ax=figure.add_subplot())
+    figure.savefig(image, format="png", dpi=150)
+    return base64.b64encode(image.getvalue()).decode()
+
+
+def _cell(value: Any) -> str:
+    if np.ndim(value):
+        return ", ".join(map(_cell, value))
+    return "" if pd.isna(value) else f"{value:.3g}" if isinstance(value, float | np.floating) else str(value)
