@@ -1,5 +1,6 @@
 """The inputs of the benchmarks, written once into a folder."""
 
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import anndata as ad
@@ -21,8 +22,13 @@ SHAPES = ("dense", "csc", "gzip", "reads", "clusters60", "batches50", "split", "
 
 def make(folder: Path, cells: int, shape: str = "plain") -> Path:
     path = folder / f"{shape}-{cells}.h5ad"
-    if path.exists():
-        return path
+    if not path.exists():
+        with ProcessPoolExecutor(1) as apart:  # a timed process inherits its parent's peak memory
+            apart.submit(write, path, cells, shape).result()
+    return path
+
+
+def write(path: Path, cells: int, shape: str) -> None:
     with replacing(path) as scratch:
         if shape == "tcells":
             recallx.simulate_t_cells(cells, GENES).write_h5ad(scratch)
@@ -30,7 +36,6 @@ def make(folder: Path, cells: int, shape: str = "plain") -> Path:
             write_in_blocks(scratch, cells, {"plain": 10, "one": 1, "atlas": 20}[shape])
         else:
             unusual(cells, shape).write_h5ad(scratch, compression="gzip" if shape == "gzip" else None)
-    return path
 
 
 def unusual(cells: int, shape: str) -> ad.AnnData:

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from ..knockoffs.filter import Filtered, knockoff_filter
 from ..knockoffs.rank_sum import all_pairs, rank_sum_z
-from ..nulls.model import published_null
+from ..nulls.model import has_copula, published_null
 from ..preprocess.communities import by_size, partition
 from ..preprocess.neighbours import NEIGHBOURS, nearest, shared_neighbours
 from ..preprocess.normalize import log_normalize, scale
@@ -42,7 +42,8 @@ def lower_resolution(
     rng: np.random.Generator,
 ) -> Outcome:
     """Cluster `expression` ever more coarsely, until `judge` selects a gene of `tested` for every pair."""
-    columns = np.arange(min(DEFAULT_DIMS, *expression.shape)) if settings.columns is None else settings.columns
+    dims = DEFAULT_DIMS * (1 + has_copula(settings.null_method))  # a copula's knockoffs fill half of the components
+    columns = np.arange(min(dims, *expression.shape)) if settings.columns is None else settings.columns
     points = pca(scale(expression), columns[-1] + 1).scores[:, columns]
     kmeans = settings.algorithm == "kmeans"
     graph = None if kmeans else shared_neighbours(nearest(points, NEIGHBOURS))

@@ -107,7 +107,7 @@ def knockoffs(result: Any, pair: Any = None, *, key: str = "recall_clusters", ax
     ax.axline((0, 0), slope=1, color="black", linewidth=0.7)
     for gene in selected[:1]:
         ax.annotate(literal(result.genes[gene]), (knockoff[gene], real[gene]), (4, -3), textcoords="offset points")
-    ax.legend(frameon=False)
+    ax.legend()
     return ax
 
 

@@ -1,0 +1,56 @@
+import matplotlib
+import numpy as np
+import pytest
+import scanpy
+from matplotlib import pyplot
+
+import recallx
+
+matplotlib.use("Agg")
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    pyplot.close("all")
+
+
+@pytest.fixture(scope="module")
+def clustered(three_groups):
+    adata = three_groups.copy()
+    return adata, recallx.find_clusters(adata, verbose=False)
+
+
+def test_plots_show_the_stored_values(clustered):
+    adata, result = clustered
+    assert list(recallx.pl.calibration_path(adata).lines[0].get_ydata()) == list(result.history["n_clusters"])
+    assert {int(text.get_text()) for text in recallx.pl.verdicts(adata).texts} == set(result.pairs["n_markers"])
+    pair = result.pairs.iloc[-1]
+    ax = recallx.pl.w_statistic(adata, (pair["cluster_2"], pair["cluster_1"]))
+    assert ax.lines[0].get_ydata()[0] == pair["threshold"]
+    np.testing.assert_array_equal(ax.collections[0].get_offsets()[:, 1], np.sort(result.W[-1])[::-1])
+    selected = recallx.pl.knockoffs(result, (pair["cluster_1"], pair["cluster_2"])).collections[1].get_offsets()
+    assert len(selected) == pair["n_markers"]
+    assert (selected[:, 1] > selected[:, 0]).all()
+
+
+def test_names_are_not_read_as_mathematics(adata):
+    adata.obs["odd"] = adata.obs["truth"].cat.rename_categories([r"$\bad$", "_hidden", "<b>"])
+    result = recallx.check_clusters(adata, "odd", verbose=False)
+    for plot in (recallx.pl.verdicts, recallx.pl.w_statistic):
+        plot(result).figure.canvas.draw()
+    assert r"\$\bad\$" in [label.get_text() for label in recallx.pl.verdicts(result).get_xticklabels()]
+
+
+def test_missing_results_are_explained(clustered, adata):
+    with pytest.raises(recallx.InputError, match="Run `find_clusters` first"):
+        recallx.pl.verdicts(adata)
+    with pytest.raises(recallx.InputError, match="`pair` was not tested"):
+        recallx.pl.w_statistic(clustered[1], ("0", "9"))
+
+
+def test_results_work_in_scanpy(clustered):
+    adata = clustered[0].copy()
+    adata.obsm["X_umap"] = np.random.default_rng(0).normal(size=(adata.n_obs, 2))
+    ax = scanpy.pl.umap(adata, color="recall_clusters", show=False)
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["0", "1", "2"]
