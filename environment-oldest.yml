@@ -25,6 +25,7 @@ dependencies:
   - optuna
   - dask
   - distributed
+  - xarray
   - pooch
   - safetensors
   - matplotlib-base

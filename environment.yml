@@ -21,6 +21,7 @@ dependencies:
   - optuna
   - dask
   - distributed
+  - xarray
   - pooch
   - safetensors
   - matplotlib-base

@@ -13,19 +13,43 @@ if TYPE_CHECKING:
     from .clustering.result import ClusterResult as ClusterResult
     from .errors import InputError as InputError
     from .errors import RecallxWarning as RecallxWarning
+    from .expansion.data_format import DataFormat as DataFormat
+    from .expansion.evaluate import Evaluation as Evaluation
+    from .expansion.evaluate import evaluate_expansion as evaluate_expansion
+    from .expansion.labels import label_expansion as label_expansion
+    from .expansion.loading import list_models as list_models
+    from .expansion.loading import load_model as load_model
+    from .expansion.model import ExpansionModel as ExpansionModel
+    from .expansion.predict import predict_expansion as predict_expansion
+    from .expansion.summary import summarize_expansion as summarize_expansion
+    from .expansion.training.api import cross_validate_expansion as cross_validate_expansion
+    from .expansion.training.api import train_expansion as train_expansion
+    from .expansion.training.tuning import tune_expansion as tune_expansion
+    from .io.matrices import read_counts as read_counts
     from .nulls.api import estimate_negative_binomial as estimate_negative_binomial
     from .nulls.api import estimate_zi_poisson as estimate_zi_poisson
     from .nulls.api import make_knockoffs as make_knockoffs
     from .nulls.api import rzipoisson as rzipoisson
     from .simulate import simulate_counts as simulate_counts
+    from .simulate import simulate_t_cells as simulate_t_cells
 
 # Names load on first use, so that importing the package costs nothing.
 _HOMES = {
     "clustering.api": ["check_clusters", "find_clusters", "find_clusters_countsplit", "find_markers"],
     "clustering.result": ["ClusterResult"],
     "errors": ["InputError", "RecallxWarning"],
+    "expansion.data_format": ["DataFormat"],
+    "expansion.evaluate": ["Evaluation", "evaluate_expansion"],
+    "expansion.labels": ["label_expansion"],
+    "expansion.loading": ["list_models", "load_model"],
+    "expansion.model": ["ExpansionModel"],
+    "expansion.predict": ["predict_expansion"],
+    "expansion.summary": ["summarize_expansion"],
+    "expansion.training.api": ["cross_validate_expansion", "train_expansion"],
+    "expansion.training.tuning": ["tune_expansion"],
+    "io.matrices": ["read_counts"],
     "nulls.api": ["estimate_negative_binomial", "estimate_zi_poisson", "make_knockoffs", "rzipoisson"],
-    "simulate": ["simulate_counts"],
+    "simulate": ["simulate_counts", "simulate_t_cells"],
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
 __all__ = sorted(_HOME_OF)

@@ -22,10 +22,15 @@ class _Bar(tqdm):
 @contextmanager
 def running(n_jobs: int | None, verbose: bool) -> Iterator[None]:
     """The threads and the progress messages of one public call."""
+    with talking(verbose), using_threads(n_jobs):
+        yield
+
+
+@contextmanager
+def talking(verbose: bool) -> Iterator[None]:
     token = _verbose.set(verbose)
     try:
-        with using_threads(n_jobs):
-            yield
+        yield
     finally:
         _verbose.reset(token)
 

@@ -46,6 +46,11 @@ def using_threads(n_jobs: int | None) -> Iterator[None]:
             pool.shutdown(cancel_futures=True)
 
 
+def active_threads() -> int:
+    """For a library that has threads of its own."""
+    return active[1] if (active := _pool.get()) else 1
+
+
 def stream(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Results in order. Items are drawn on the calling thread, only a few ahead, which bounds memory."""
     if (active := _pool.get()) is None:

@@ -1,0 +1,1 @@
+"""Predicting T-cell clonal expansion from expression: the scXpand method."""

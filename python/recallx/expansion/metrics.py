@@ -1,0 +1,136 @@
+"""How well probabilities match labels: overall, in strata, and over resamples of the patients."""
+
+import numpy as np
+import pandas as pd
+
+from ..threads import each, kernel
+
+METRICS = [
+    "AUROC", "AUPRC", "F1", "Brier", "error_rate", "false_positive_rate", "false_negative_rate", "calibration_error",
+]  # fmt: skip
+_BINS, _CURVE_POINTS = 10, 200
+
+
+def measure(
+    labels: np.ndarray,
+    scores: np.ndarray,
+    threshold: float = 0.5,
+    groups: np.ndarray | None = None,
+    weights: np.ndarray | None = None,
+) -> np.ndarray:
+    """METRICS for each row of `weights`, which says how many times each group of cells counts."""
+    if groups is None or weights is None:
+        groups, weights = np.zeros(len(labels), np.int64), np.ones((1, 1))
+    order = np.argsort(-scores, kind="stable")
+    return _measure(labels[order] > 0, scores[order].astype(float), groups[order], weights, float(threshold))
+
+
+def auroc(labels: np.ndarray, scores: np.ndarray) -> float:
+    return float(measure(labels, scores)[0, 0])
+
+
+def members(strata: pd.DataFrame) -> tuple[dict[str, np.ndarray], list[str]]:
+    """The cells of each stratum, and the names of the finest ones. A missing value puts a cell in none."""
+    found, finest = {"overall": np.arange(len(strata))}, ["overall"]
+    for columns in [[name] for name in strata] + [list(strata)] * (strata.shape[1] > 1):
+        parts = strata.groupby(columns).indices
+        values = {key: key if isinstance(key, tuple) else (key,) for key in parts}
+        named = {
+            f"{' / '.join(columns)}: {' / '.join(values[key])}": parts[key] for key in sorted(parts) if all(values[key])
+        }
+        found, finest = found | named, list(named) or finest
+    return found, finest
+
+
+def harmonic_mean(values: np.ndarray) -> np.ndarray:
+    """Over the first axis, without NaN. One zero makes it zero."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.isfinite(values).sum(0) / np.nansum(1 / values, 0)
+
+
+def tables(
+    labels: np.ndarray,
+    probability: np.ndarray,
+    strata: pd.DataFrame,
+    patients: np.ndarray | None,
+    *,
+    threshold: float = 0.5,
+    n_bootstrap: int = 0,
+    seed: int = 0,
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The metrics of each stratum, and their 95% intervals if there are patients to resample."""
+    groups = np.zeros(len(labels), np.int64) if patients is None else pd.factorize(patients)[0]
+    count = groups.max() + 1
+    draws = np.random.default_rng(seed).multinomial(count, np.full(count, 1 / count), n_bootstrap * (count > 1))
+    weights, (cells, finest) = np.vstack([np.ones(count), draws]), members(strata)
+    results = each(lambda own: measure(labels[own], probability[own], threshold, groups[own], weights), cells.values())
+    values = dict(zip(cells, results, strict=True))
+    if finest != ["overall"]:
+        stacked = np.array([values[name] for name in finest])
+        with np.errstate(invalid="ignore"):
+            values["mean"] = np.nansum(stacked, 0) / np.isfinite(stacked).sum(0)
+        values["harmonic mean"] = harmonic_mean(stacked)
+        cells |= dict.fromkeys(["mean", "harmonic mean"], np.concatenate([cells[name] for name in finest]))
+    metrics = pd.DataFrame([rows[0] for rows in values.values()], pd.Index(values, name="stratum"), METRICS)
+    metrics.insert(0, "cells", [len(own) for own in cells.values()])
+    metrics.insert(1, "expanded", [labels[own].mean() for own in cells.values()])
+    intervals = [
+        (name, metric, column[0], *np.nanquantile(column[1:], [0.025, 0.975]))
+        for name, rows in values.items()
+        if np.ptp(groups[cells[name]])
+        for metric, column in zip(METRICS, rows.T, strict=True)
+        if np.isfinite(column[1:]).any()
+    ]
+    return metrics, pd.DataFrame(intervals, columns=["stratum", "metric", "value", "low", "high"])
+
+
+def curves(labels: np.ndarray, probability: np.ndarray, strata: pd.DataFrame) -> pd.DataFrame:
+    """Points on the ROC, precision-recall and calibration curves of every stratum that has both classes."""
+    parts = []
+    for name, own in members(strata)[0].items():
+        own = own[np.argsort(-probability[own], kind="stable")]
+        truth, scores = labels[own], probability[own]
+        if not 0 < truth.sum() < len(own):
+            continue
+        ends = np.flatnonzero(np.diff(scores, append=-1))
+        ends = ends[np.unique(np.linspace(0, len(ends) - 1, _CURVE_POINTS).round().astype(int))]
+        hits = truth.cumsum()[ends]
+        recall, false = hits / truth.sum(), (ends + 1 - hits) / (len(own) - truth.sum())
+        tenths = np.array_split(np.arange(len(own))[::-1], min(_BINS, -(-len(own) // 20)))
+        points = {
+            "roc": (np.append(0, false), np.append(0, recall)),
+            "precision-recall": (recall, hits / (ends + 1)),
+            "calibration": ([scores[part].mean() for part in tenths], [truth[part].mean() for part in tenths]),
+        }
+        parts += [pd.DataFrame({"stratum": name, "curve": curve, "x": x, "y": y}) for curve, (x, y) in points.items()]
+    return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=["stratum", "curve", "x", "y"])
+
+
+@kernel
+def _measure(
+    labels: np.ndarray, scores: np.ndarray, groups: np.ndarray, weights: np.ndarray, threshold: float
+) -> np.ndarray:
+    """Scores are in falling order, so that one sort serves every resample."""
+    out = np.empty((len(weights), 8))
+    for row in range(len(weights)):
+        positives = negatives = tied_positives = tied_negatives = area = precision = hits = false = squares = 0.0
+        gaps = np.zeros(_BINS)
+        for at in range(len(scores)):
+            weight, score = weights[row, groups[at]], scores[at]
+            tied_positives += weight * labels[at]
+            tied_negatives += weight * (1 - labels[at])
+            squares += weight * (score - labels[at]) ** 2
+            gaps[min(int(min(max(score, 0), 1) * _BINS), _BINS - 1)] += weight * (score - labels[at])
+            if at + 1 == len(scores) or scores[at + 1] != score:
+                area += tied_negatives * (positives + tied_positives / 2)
+                positives, negatives = positives + tied_positives, negatives + tied_negatives
+                if tied_positives:
+                    precision += tied_positives * positives / (positives + negatives)
+                if score > threshold:
+                    hits, false = positives, negatives
+                tied_positives = tied_negatives = 0.0
+        cells, missed = positives + negatives, positives - hits
+        out[row, :3] = area / (positives * negatives), precision / positives, 2 * hits / (2 * hits + false + missed)
+        out[row, 3:7] = squares / cells, (false + missed) / cells, false / negatives, missed / positives
+        out[row, 7] = np.abs(gaps).sum() / cells
+    return out

@@ -1,0 +1,114 @@
+"""A fitted model: its data format, its weights and its record."""
+
+import os
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from ..errors import check_whole
+from ..genes.alignment import Rows
+from ..genes.identifiers import symbols_of
+from .data_format import DataFormat
+from .models.linear import Linear
+from .models.network import Network
+from .models.trees import Trees
+
+KINDS = ("logistic", "svm", "lightgbm", "mlp", "autoencoder")
+Scorer = Linear | Trees | Network
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ExpansionModel:
+    """A model of clonal expansion, from `train_expansion`, `tune_expansion` or `load_model`.
+
+    Attributes
+    ----------
+    name, kind
+        What results call it, and one of "logistic", "svm", "lightgbm", "mlp" and "autoencoder".
+    data_format
+        Its genes and preprocessing.
+    calibration
+        The slope and intercept that turn its score into log-odds.
+    settings
+        The arguments of its training.
+    history, metrics, trials
+        The loss and validation AUROC after each epoch or tree, the metrics on the validation patients, and the trials
+        of tuning. Each is empty where it does not apply.
+    """
+
+    name: str
+    kind: str
+    data_format: DataFormat
+    scorer: Scorer
+    calibration: tuple[float, float] = (1.0, 0.0)
+    settings: dict[str, Any] = field(default_factory=dict)
+    history: pd.DataFrame = field(default_factory=pd.DataFrame)
+    metrics: pd.DataFrame = field(default_factory=pd.DataFrame)
+    trials: pd.DataFrame = field(default_factory=pd.DataFrame)
+    training_cells: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+
+    def __repr__(self) -> str:
+        lines = [f'Expansion model "{self.name}" ({self.kind}): {self.data_format}']
+        if len(self.metrics):
+            overall = self.metrics.loc["overall"]
+            lines.append(f"AUROC {overall['AUROC']:.3f} on {overall['cells']:,.0f} validation cells")
+        return "\n".join(lines)
+
+    def probability(self, counts: Rows, library: np.ndarray | None = None) -> np.ndarray:
+        """From aligned counts, which are overwritten."""
+        slope, intercept = self.calibration
+        return expit(slope * self.scorer.score(self.data_format.offsets(counts, library)) + intercept)
+
+    def top_genes(self, n: int = 20) -> pd.DataFrame:
+        """The `n` genes that drive the predictions most, with their `symbol` and signed `effect`.
+
+        For linear models and networks, the effect is the change in log-odds for one standard deviation of the gene.
+        For trees it is the gene's share of the gain. A positive effect points to expansion.
+
+        Examples
+        --------
+        >>> import recallx
+        >>> recallx.load_model("baseline").top_genes(3).columns.tolist()
+        ['symbol', 'effect']
+        """
+        check_whole("n", n, 1)
+        steps, effects = self.data_format, self.scorer.effects()
+        if not isinstance(self.scorer, Trees):
+            effects = effects * self.calibration[0] * (steps.sd > 0 if steps.zscore else steps.sd)
+        top = np.argsort(-abs(effects), kind="stable")[: min(n, np.count_nonzero(effects))]
+        genes = [steps.genes[at] for at in top]
+        symbols = [
+            (steps.symbols and steps.symbols[at]) or known for at, known in zip(top, symbols_of(genes), strict=True)
+        ]
+        return pd.DataFrame({"symbol": symbols, "effect": effects[top]}, pd.Index(genes, name="gene"))
+
+    def save(self, path: str | os.PathLike, *, overwrite: bool = False) -> None:
+        """Write a folder that `load_model` and R's `LoadExpansionModel` read. It holds no pickles.
+
+        Examples
+        --------
+        >>> import recallx, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     recallx.load_model("baseline").save(folder)
+        ...     recallx.load_model(folder).name
+        'baseline'
+        """
+        from .storage import save
+
+        save(self, path, overwrite)
+
+
+def scorer_of(kind: str, tensors: dict[str, np.ndarray], trees: str, zero_row: np.ndarray) -> Scorer:
+    """Raises ValueError or KeyError unless the weights make a whole model of these genes."""
+    if kind not in KINDS:
+        raise ValueError(f'its kind "{kind}" is unknown')
+    if not all(np.isfinite(values).all() for values in (zero_row, *tensors.values())):
+        raise ValueError("some of its weights are not finite")
+    if kind == "lightgbm":
+        return Trees(trees, zero_row)
+    if kind in ("logistic", "svm"):
+        return Linear(tensors, zero_row)
+    return Network(tensors, zero_row, input_norm=kind == "mlp")

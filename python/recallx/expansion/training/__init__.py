@@ -1,0 +1,1 @@
+"""Fitting models. Prediction imports nothing from here."""

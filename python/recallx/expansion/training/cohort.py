@@ -1,0 +1,110 @@
+"""The labelled cells, read once from wherever they are, and then in any order."""
+
+import tempfile
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import IO, Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from ...counts import find_counts
+from ...errors import InputError, listing, warn
+from ...genes.alignment import Alignment, Catalogue, Rows, genes_of
+from ...io.matrices import opened
+from ...progress import counted, say
+from ..annotations import read_labels, strata_of
+from ..data_format import fingerprints
+from .split import Patients, patients_of
+
+_HELD_IN_MEMORY = 2**25
+
+
+class Store:
+    """Aligned counts in a scratch file. Training is then the same from memory, a file or Dask, and as small."""
+
+    def __init__(self, file: IO[bytes], starts: np.ndarray) -> None:
+        self._file, self._starts, self._lock = file, starts, threading.Lock()
+
+    def read(self, cells: np.ndarray) -> Rows:
+        first, last = self._starts[cells], self._starts[cells + 1]
+        starts = np.append(0, np.cumsum(last - first))
+        pairs, runs = np.empty((starts[-1], 2), np.uint32), np.flatnonzero(first != np.append(-1, last[:-1]))
+        edges = starts[np.append(runs, len(cells))].tolist()
+        with self._lock:
+            for place, start, end in zip(first[runs].tolist(), edges, edges[1:], strict=False):
+                self._file.seek(8 * place)
+                self._file.readinto(pairs[start:end])  # type: ignore[attr-defined]
+        return Rows(pairs[:, 0].view(np.float32).copy(), pairs[:, 1].copy(), starts)
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """`cells` are rows of `adata`. The other arrays, and the store, have an entry for each of them."""
+
+    adata: Any
+    cells: np.ndarray
+    labels: np.ndarray
+    patients: Patients
+    strata: pd.DataFrame
+    fingerprints: np.ndarray
+    genes: list[str]
+    symbols: list[str]
+    store: Store
+
+
+@dataclass(frozen=True)
+class Source:
+    """The arguments that say which cells and genes to train on."""
+
+    data: Any
+    label_key: str
+    split_by: str | Sequence[str] | None
+    genes: Sequence[str] | None
+    layer: str | None
+
+    @contextmanager
+    def opened(self) -> Iterator[Cohort]:
+        with opened(self.data) as adata, tempfile.SpooledTemporaryFile(_HELD_IN_MEMORY) as file:
+            counts, labels = find_counts(adata, self.layer), read_labels(adata, self.label_key)
+            labelled = ~np.isnan(labels)
+            patients = patients_of(adata, self.split_by, np.flatnonzero(labelled))
+            alignment, genes, symbols = _choose_genes(counts.var, self.genes)
+
+            def pack(block: sp.csr_array, rows: slice) -> tuple[np.ndarray, ...]:
+                aligned = alignment.apply(block if labelled[rows].all() else block[labelled[rows]])
+                pairs = np.column_stack([aligned.values.view(np.uint32), aligned.genes])
+                return pairs, np.diff(aligned.starts), fingerprints(aligned)
+
+            records = []
+            for pairs, *record in counts.map_blocks(pack, "Reading labelled cells"):
+                file.write(pairs.ravel().view(np.uint8))
+                records.append(record)
+            sizes, prints = map(np.concatenate, zip(*records, strict=True))
+            cells = np.flatnonzero(labelled)[kept := sizes > 0]
+            if len(np.unique(labels[cells])) < 2:
+                raise InputError(
+                    f'The column "{self.label_key}" lacks expanded or non-expanded cells. Both are needed.'
+                )
+            if len(cells) < len(labels):
+                say(f"Leaving out {counted(len(labels) - len(cells), 'cell')} without a label or without counts.")
+            store, strata = Store(file, np.append(0, sizes[kept].cumsum())), strata_of(adata, None, cells)
+            yield Cohort(adata, cells, labels[cells], patients.among(kept), strata, prints[kept], genes, symbols, store)
+
+
+def _choose_genes(var: pd.DataFrame, wanted: Sequence[str] | None) -> tuple[Alignment, list[str], list[str]]:
+    genes, symbols = genes_of(var)
+    if wanted is not None:
+        names = pd.Index([wanted] if isinstance(wanted, str) else list(wanted)).astype(str)
+        places = Catalogue(genes, symbols).align(pd.DataFrame(index=names)).targets
+        if len(kept := np.unique(places[places >= 0])) < 2:
+            raise InputError(f"`data` has {len(kept)} of `genes`, which begin {listing(names[:3])}. Give two or more.")
+        if (places < 0).any():
+            warn(
+                f"`data` lacks {(places < 0).sum():,} of `genes`, which are left out: {listing(names[places < 0], 3)}."
+            )
+        genes, symbols = [genes[at] for at in kept], [symbols[at] for at in kept]
+    return Catalogue(genes, symbols).align(var), genes, symbols
