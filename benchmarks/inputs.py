@@ -1,5 +1,6 @@
 """The inputs of the benchmarks, written once into a folder."""
 
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -31,7 +32,7 @@ def make(folder: Path, cells: int, shape: str = "plain") -> Path:
 def write(path: Path, cells: int, shape: str) -> None:
     with replacing(path) as scratch:
         if shape == "tcells":
-            recallx.simulate_t_cells(cells, GENES).write_h5ad(scratch)
+            write_t_cells(scratch, cells)
         elif shape in ("plain", "one", "atlas"):
             write_in_blocks(scratch, cells, {"plain": 10, "one": 1, "atlas": 20}[shape])
         else:
@@ -47,6 +48,29 @@ def unusual(cells: int, shape: str) -> ad.AnnData:
     return adata
 
 
+def write_t_cells(path: Path, cells: int) -> None:
+    """Past 20,000 cells, the same patients again and again with their counts thinned afresh, never all in memory."""
+    rng, some = np.random.default_rng(1), recallx.simulate_t_cells(min(cells, 20_000), GENES, 30, depth=1.25 * DEPTH)
+    obs = some.obs.iloc[np.arange(cells) % some.n_obs].set_axis([f"cell{n}" for n in range(cells)])
+
+    def thinned(rows: slice) -> sp.csr_matrix:
+        block = some.X[: rows.stop - rows.start]
+        block.data = rng.binomial(block.data, 0.8).astype(np.float32)
+        block.eliminate_zeros()
+        return block
+
+    write_blocks(path, obs, some.var, thinned)
+
+
+def write_blocks(path: Path, obs: pd.DataFrame, var: pd.DataFrame, block: Callable[[slice], sp.csr_matrix]) -> None:
+    ad.AnnData(obs=obs, var=var).write_h5ad(path)
+    with h5py.File(path, "a") as file, using_threads(None):
+        empty = sp.csr_matrix((0, GENES), dtype=np.float32)
+        ad.io.write_elem(file, "X", empty, dataset_kwargs={"indptr_dtype": "int64"})
+        for rows in spans(len(obs), 20_000):
+            ad.io.sparse_dataset(file["X"]).append(block(rows))
+
+
 def write_in_blocks(path: Path, cells: int, groups: int) -> None:
     """Negative binomial cells from the profiles of a small simulation, never all in memory."""
     rng, small = np.random.default_rng(1), recallx.simulate_counts(500 * groups, GENES, groups, depth=DEPTH)
@@ -56,11 +80,9 @@ def write_in_blocks(path: Path, cells: int, groups: int) -> None:
     obs = pd.DataFrame(
         {"truth": pd.Categorical([f"group{group + 1}" for group in truth])}, [f"cell{n}" for n in range(cells)]
     )
-    ad.AnnData(obs=obs, var=small.var).write_h5ad(path)
-    with h5py.File(path, "a") as file, using_threads(None):
-        ad.io.write_elem(
-            file, "X", sp.csr_matrix((0, GENES), dtype=np.float32), dataset_kwargs={"indptr_dtype": "int64"}
-        )
-        for rows in spans(cells, 20_000):
-            depth = rng.lognormal(0, 0.35, rows.stop - rows.start)
-            ad.io.sparse_dataset(file["X"]).append(sp.csr_matrix(draw(fit, Design.of(depth, truth[rows]), rng)))
+
+    def drawn(rows: slice) -> sp.csr_matrix:
+        depth = rng.lognormal(0, 0.35, rows.stop - rows.start)
+        return sp.csr_matrix(draw(fit, Design.of(depth, truth[rows]), rng))
+
+    write_blocks(path, obs, small.var, drawn)

@@ -20,8 +20,6 @@ from ..annotations import read_labels, strata_of
 from ..data_format import fingerprints
 from .split import Patients, patients_of
 
-_HELD_IN_MEMORY = 2**25
-
 
 class Store:
     """Aligned counts in a scratch file. Training is then the same from memory, a file or Dask, and as small."""
@@ -68,7 +66,7 @@ class Source:
 
     @contextmanager
     def opened(self) -> Iterator[Cohort]:
-        with opened(self.data) as adata, tempfile.SpooledTemporaryFile(_HELD_IN_MEMORY) as file:
+        with opened(self.data) as adata, tempfile.TemporaryFile() as file:
             counts, labels = find_counts(adata, self.layer), read_labels(adata, self.label_key)
             labelled = ~np.isnan(labels)
             patients = patients_of(adata, self.split_by, np.flatnonzero(labelled))

@@ -12,10 +12,10 @@ from torch.nn import functional
 from ...genes.alignment import Rows
 from ..data_format import DataFormat
 from ..models.network import NORM_EPSILON, first_product
-from ..models.products import Banded, as_panels, from_panels
+from ..models.products import Banded, as_panels
 
 _AUXILIARY_WIDTH = 16
-_FIRST_WEIGHTS_SD = 0.002  # small, as most genes are noise that random weights would let in
+_FIRST_WEIGHTS_SD = 0.01
 _NOISE_REFRESH = 64  # steps
 
 
@@ -44,11 +44,18 @@ class _SparseProduct(torch.autograd.Function):
 
 
 class _FirstLayer(nn.Module):
-    def __init__(self, steps: DataFormat, width: int, noise_sd: float) -> None:
+    """Its weights are `panels` times each gene's `attention`, by which a batch's inputs are already multiplied."""
+
+    def __init__(self, attention: np.ndarray, width: int, noise_sd: float) -> None:
         super().__init__()
-        weight = _FIRST_WEIGHTS_SD * torch.randn(len(steps.genes), width).numpy() * (steps.sd > 0)[:, None]
+        weight = _FIRST_WEIGHTS_SD * torch.randn(len(attention), width).numpy()
         self.panels, self.bias = nn.Parameter(torch.from_numpy(as_panels(weight))), nn.Parameter(torch.zeros(width))
-        self.noise_sd, self.calls = noise_sd, 0
+        self.noise_sd, self.calls, self.attention = noise_sd, 0, torch.from_numpy(attention)
+
+    def weight(self) -> Tensor:
+        return (
+            self.panels.transpose(0, 1).flatten(1)[:, : len(self.bias)] * self.attention.to(self.bias.device)[:, None]
+        )
 
     def forward(self, batch: Batch) -> Tensor:
         device, width = self.panels.device, len(self.bias)
@@ -72,7 +79,7 @@ class _FirstLayer(nn.Module):
     def _noise_image(self) -> Tensor:
         """Unit noise in the genes leaves this layer with covariance W'W. This is its root."""
         if self.calls % _NOISE_REFRESH == 0:
-            weight = self.panels.transpose(0, 1).flatten(1)[:, : len(self.bias)]
+            weight = self.weight()
             variances, axes = torch.linalg.eigh(weight.T @ weight)
             self.root = (axes * variances.clamp(min=0).sqrt()) @ axes.T
         self.calls += 1
@@ -130,10 +137,10 @@ def log_likelihood(counts: Tensor, log_mean: Tensor, log_theta: Tensor, zero_odd
 class Learner(nn.Module):
     """An MLP, or with a `latent` setting an autoencoder. Calling it gives the loss of a batch."""
 
-    def __init__(self, steps: DataFormat, settings: dict[str, Any]) -> None:
+    def __init__(self, steps: DataFormat, attention: np.ndarray, settings: dict[str, Any]) -> None:
         super().__init__()
         self.settings, hidden, dropout = settings, settings["hidden"], settings["dropout"]
-        self.first = _FirstLayer(steps, hidden[0], settings["noise_sd"])
+        self.first = _FirstLayer(attention, hidden[0], settings["noise_sd"])
         self.encoder = nn.Sequential(*_blocks([1, *hidden], dropout)[1:])
         self.decoder = _Decoder(steps, settings) if "latent" in settings else None
         if self.decoder:
@@ -160,8 +167,7 @@ class Learner(nn.Module):
         def array(values: Tensor) -> np.ndarray:
             return values.detach().cpu().numpy().copy()
 
-        weight = from_panels(array(self.first.panels), len(self.first.bias))
-        tensors, layer = {"0.weight": weight, "0.bias": array(self.first.bias)}, 0
+        tensors, layer = {"0.weight": array(self.first.weight()), "0.bias": array(self.first.bias)}, 0
         for module in (*self.encoder, *self.classifier):
             if isinstance(module, nn.Linear):
                 layer += 1

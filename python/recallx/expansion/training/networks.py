@@ -24,6 +24,7 @@ from ..models.products import Banded
 from .modules import Batch, Learner
 from .task import Task, Watch
 
+_LEAST_ATTENTION = 0.02
 _LEAST_STEPS = 16  # in an epoch. A small cohort gets smaller batches.
 
 
@@ -62,6 +63,17 @@ def _own_torch_state(device: torch.device) -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
+def _attention(task: Task) -> np.ndarray:
+    """How freely each gene's weights move: hardly, unless the training cells tie it to the label.
+
+    Otherwise a network learns a small cohort by heart from thousands of noise genes. As the cohort grows, ever weaker
+    genes clear the bar, which is `gene_evidence` standard errors of the correlation.
+    """
+    evidence = (task.correlations**2 * len(task.train)) ** 2 + 1e-12
+    attention = _LEAST_ATTENTION + evidence / (evidence + task.settings["gene_evidence"] ** 4)
+    return (attention / attention.max() * (task.steps.sd > 0)).astype(np.float32)
+
+
 class _Run:
     def __init__(self, task: Task, kind: str, device: torch.device) -> None:
         self.task, self.kind, self.device, self.watch = task, kind, device, Watch(task, [])
@@ -76,7 +88,8 @@ class _Run:
         codes = [pd.Index(categories[name]).get_indexer(values) for name, values in columns.items()]
         self.codes = np.array(codes, np.int64).reshape(len(codes), len(task.cohort.cells))
         self._seed_torch(0)
-        self.learner = Learner(task.steps, task.settings).to(device)
+        self.attention = _attention(task)
+        self.learner = Learner(task.steps, self.attention, task.settings).to(device)
         self.parameters = dict(self.learner.named_parameters())
         self.moments = {f"{order}.{name}": torch.zeros_like(x) for order in "12" for name, x in self.parameters.items()}
         self.moments |= {f"steps.{name}": torch.zeros((), device=device) for name in self.parameters}
@@ -137,6 +150,7 @@ class _Run:
             np.concatenate([offsets.genes, every_gene, every_gene]),
             np.append(offsets.starts, offsets.starts[-1] + [width, 2 * width]),
         )
+        inputs.values[:] *= self.attention[inputs.genes]
         return Batch(
             Banded(inputs, width) if self.device.type == "cpu" else inputs,
             task.targets[cells],

@@ -15,7 +15,7 @@ _LINEAR = _PIPELINE | _AUGMENTATION | {"epochs": 100, "patience": 3, "batch_size
 _NETWORK = {
     **(_PIPELINE | _AUGMENTATION),
     **{"mask_rate": 0.1, "epochs": 50, "patience": 3, "batch_size": 256, "learning_rate": 1e-3, "weight_decay": 0.05},
-    **{"dropout": 0.3, "auxiliary": [], "auxiliary_weight": 1.0},
+    **{"dropout": 0.3, "gene_evidence": 6.0, "auxiliary": [], "auxiliary_weight": 1.0},
 }
 DEFAULTS: dict[str, dict[str, Any]] = {
     "logistic": _LINEAR,
@@ -53,7 +53,10 @@ _RULES: list[tuple[str, Callable[[str, Any], None]]] = [
     ("hidden classifier", _check_widths),
     ("gene_fraction", _check_share),
     ("target_sum clip soft_loss_beta learning_rate", partial(check_between, low=0)),
-    ("noise_sd l1 l2 weight_decay auxiliary_weight reconstruction_weight", partial(check_between, low=0, or_low=True)),
+    (
+        "noise_sd l1 l2 gene_evidence weight_decay auxiliary_weight reconstruction_weight",
+        partial(check_between, low=0, or_low=True),
+    ),
     ("mask_rate dropout", partial(check_between, low=0, high=1, or_low=True)),
     (
         "epochs patience batch_size n_top_genes n_trees min_cells_in_leaf reconstructed_genes",
