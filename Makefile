@@ -34,7 +34,7 @@ test-newest:
 	$(MAKE) newest-from-pypi SPEC=environment-newest.yml
 
 newest-from-pypi: $(ENV)/ready
-	$(RUN) python -m pip install --quiet ".[tune,dask]" pytest hypothesis scanpy xarray
+	$(RUN) python -m pip install --quiet ".[torch,tune,dask]" pytest hypothesis scanpy statsmodels xarray
 	$(RUN) python -m pytest tests/python python
 
 lint: r-package

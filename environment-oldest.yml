@@ -27,6 +27,7 @@ dependencies:
   - distributed
   - xarray
   - pooch
+  - requests
   - safetensors
   - matplotlib-base
   - typer

@@ -23,6 +23,7 @@ dependencies:
   - distributed
   - xarray
   - pooch
+  - requests
   - safetensors
   - matplotlib-base
   - typer

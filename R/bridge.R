@@ -4,16 +4,18 @@ other_genes <- "(other genes)"
 block_values <- 2e7
 
 # An AnnData of the `needed` genes, or of all. The rest cross as one sum for each cell, which keeps its library size.
-cross_bridge <- function(seurat_obj, assay, obs, var, needed = NULL, obsm = list(), uns = list()) {
+# With `all_names` they stay in `var`, empty, since the meaning of an old symbol depends on the other names.
+cross_bridge <- function(seurat_obj, assay, obs, var, needed = NULL, obsm = list(), uns = list(), all_names = FALSE) {
   genes <- rownames(var)
   partial <- length(needed) > 0 && !all(genes %in% needed)
   if (partial) {
-    var <- var[c(which(genes %in% needed), NA), , drop = FALSE]
-    genes <- c(genes[genes %in% needed], other_genes)
+    var <- var[c(which(all_names | genes %in% needed), NA), , drop = FALSE]
+    genes <- c(genes[all_names | genes %in% needed], other_genes)
   }
   gatherer <- core()$Gatherer(length(genes))
   for (layer in count_layers(seurat_obj@assays[[assay]])) {
     rows <- match(layer$genes, genes)
+    rows[partial & !layer$genes %in% needed] <- NA
     cells <- match(layer$cells, cells_of(seurat_obj))
     for (columns in column_blocks(layer$matrix)) {
       block <- if (length(columns) == length(cells)) layer$matrix else layer$matrix[, columns, drop = FALSE]
@@ -55,4 +57,34 @@ for_clustering <- function(seurat_obj, assay, batch = NULL, reduction = NULL, la
   obs[names(labels)] <- labels
   obsm <- lapply(structure(as.list(reduction), names = reduction), embedding_of, seurat_obj = seurat_obj)
   cross_bridge(seurat_obj, assay, obs, data.frame(highly_variable = genes %in% chosen, row.names = genes), chosen, obsm)
+}
+
+# A path stays a path. With a model, only the genes that it reads get their counts.
+for_expansion <- function(seurat_obj, assay, model = NULL, columns = TRUE) {
+  if (is.character(seurat_obj) && length(seurat_obj) == 1) {
+    if (!is.null(assay)) {
+      fail("`assay` needs a Seurat object. A file's raw counts are found in X, a counts layer or .raw.")
+    }
+    return(seurat_obj)
+  }
+  seurat_obj <- current_object(seurat_obj)
+  assay <- counts_assay(seurat_obj, assay)
+  var <- gene_table(seurat_obj, assay)
+  var <- var[vapply(var, function(column) is.character(column) || is.factor(column), logical(1))]
+  needed <- if (!is.null(model)) rownames(var)[call_core("needed_by_model", model = model, var = var)]
+  if (2 * length(needed) > nrow(var)) {
+    needed <- NULL # cutting out the few others would cost more than it saves
+  }
+  cross_bridge(seurat_obj, assay, text_as_factors(seurat_obj@meta.data[columns]), var, needed, all_names = TRUE)
+}
+
+metadata_only <- function(seurat_obj) {
+  call_core("cells_only", obs = text_as_factors(seurat_obj@meta.data))
+}
+
+# Factors cross much faster than text.
+text_as_factors <- function(table) {
+  text <- vapply(table, function(column) is.character(column) && is.null(dim(column)), logical(1))
+  table[text] <- lapply(table[text], factor)
+  table
 }

@@ -6,6 +6,10 @@ fail <- function(...) {
 r_words <- c(
   "`X` holds" = "The counts layer holds",
   "`adata`" = "`seurat_obj`",
+  "`data`" = "`seurat_obj`",
+  "`label_expansion`" = "LabelExpansion()",
+  "`predict_expansion`" = "PredictExpansion()",
+  "Install it with: pip install" = "Install it in the Python that R uses: pip install",
   "`layer`" = "`assay`",
   "`use_rep`" = "`reduction`",
   "`batch_key`" = "`batch`",

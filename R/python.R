@@ -7,7 +7,7 @@
 # The dependencies in pyproject.toml. A test compares the two lists.
 python_requirements <- c(
   "anndata>=0.12", "jinja2>=3.1", "leidenalg>=0.10", "lightgbm>=4.5", "matplotlib>=3.9", "numba>=0.61", "numpy>=2",
-  "pandas>=2.2", "pooch>=1.8", "safetensors>=0.4", "scikit-learn>=1.6", "scipy>=1.14", "statsmodels>=0.14",
+  "pandas>=2.2", "pooch>=1.8", "requests>=2.31", "safetensors>=0.4", "scikit-learn>=1.6", "scipy>=1.14",
   "threadpoolctl>=3.5", "tqdm>=4.66", "typer>=0.15"
 )
 

@@ -58,7 +58,7 @@ cells_of <- function(seurat_obj) {
 
 # Records the call as Seurat's own functions do, from the arguments of the calling function.
 log_command <- function(seurat_obj, name, assay, frame = parent.frame()) {
-  params <- mget(setdiff(names(formals(get(name))), c("seurat_obj", "model", "contigs")), frame)
+  params <- mget(setdiff(names(formals(get(name))), c("seurat_obj", "model", "contigs", "cells")), frame)
   seurat_obj@commands[[paste(name, assay, sep = ".")]] <- methods::new(
     "SeuratCommand",
     name = paste(name, assay, sep = "."), time.stamp = Sys.time(), assay.used = assay,

@@ -27,10 +27,13 @@ cells[~new].write_h5ad("train.h5ad"), cells[new].write_h5ad("test.h5ad")
 """
 PEER_TRAIN = """
 from scxpand.main import train
-import json
-json.dump({{"model_type": "svm"}} if {kind!r} == "svm" else {{}}, open("config.json", "w"))
+from scxpand.linear.linear_params import LinearClassifierParam
+from scxpand.linear.linear_trainer import run_linear_training
 print("START", flush=True)
-train({kind!r}, "train.h5ad", "scxpand-{kind}", "config.json", num_workers=0)
+if {kind!r} == "svm":  # train() would fit a logistic model
+    run_linear_training("scxpand-svm", LinearClassifierParam(model_type="svm"), "train.h5ad")
+else:
+    train({kind!r}, "train.h5ad", "scxpand-{kind}", num_workers=0)
 """
 PEER_PREDICT = """
 from scxpand import run_inference

@@ -26,6 +26,28 @@ def adata(three_groups):
     return three_groups.copy()
 
 
+@pytest.fixture(scope="session")
+def _cohort():
+    return recallx.simulate_t_cells(1500, 300)
+
+
+@pytest.fixture
+def cohort(_cohort):
+    return _cohort.copy()
+
+
+@pytest.fixture(scope="session")
+def reference(shared):
+    return shared / "reference" / "scxpand"
+
+
+@pytest.fixture(autouse=True)
+def _no_downloads(monkeypatch, tmp_path):
+    """Tests neither reach figshare nor touch the user's cache."""
+    monkeypatch.setenv("RECALLX_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("RECALLX_FIGSHARE_API", "unset:")
+
+
 def pytest_unconfigure():
     # R's exit clean-up would wait for the GIL for ever once reticulate has run inside rpy2.
     if rinterface := sys.modules.get("rpy2.rinterface"):

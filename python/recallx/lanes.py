@@ -4,8 +4,10 @@ Sparse-by-dense products spend their time in `acc += scale * row`. LLVM leaves s
 several times slower than the vector instructions that these three functions ask for on any processor.
 """
 
+import math
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -27,6 +29,12 @@ class _LanesModel(models.PrimitiveModel):
 
 
 _lanes = _Lanes()
+
+
+def zeros(*shape: int) -> np.ndarray:
+    """float32 zeros that start on a cache line, so that no row of WIDTH straddles two."""
+    spare = np.zeros(math.prod(shape) + WIDTH, np.float32)
+    return spare[-spare.ctypes.data // 4 % WIDTH :][: math.prod(shape)].reshape(shape)
 
 
 def _is_rows(array: Any) -> bool:
@@ -66,6 +74,6 @@ def add_scaled(_: Any, total: Any, scale: Any, value: Any) -> Any:
         scales = cgutils.get_null_value(_VECTOR)
         for lane in range(WIDTH):
             scales = builder.insert_element(scales, args[1], ir.IntType(32)(lane))
-        return builder.fadd(args[0], builder.fmul(scales, args[2]))
+        return builder.fadd(args[0], builder.fmul(scales, args[2], flags=["contract"]), flags=["contract"])
 
     return _lanes(_lanes, types.float32, _lanes), generate

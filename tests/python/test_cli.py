@@ -104,3 +104,62 @@ def test_the_report_is_self_contained_and_names_stay_text(run, adata):
     assert "&lt;script&gt;x()" in page
     assert page.count(" src=") == page.count(' src="data:image/png') == 4
     assert recallx.__version__ in page
+
+
+@pytest.fixture
+def t_cells(run, cohort):
+    cohort.write_h5ad("t.h5ad")
+    return cohort
+
+
+def test_label_train_predict_evaluate(run, t_cells):
+    obs = t_cells.obs
+    contigs = pd.DataFrame({"Barcode": obs.index, "Raw_Clonotype_ID": obs["clone_id"]})
+    contigs.to_csv("contigs.csv.gz", sep=";", index=False)
+    ad.AnnData(t_cells.X, obs[["sample"]], t_cells.var).write_h5ad("bare.h5ad")
+    obs[["patient", "study", "tissue_type"]].rename(columns=str.upper).to_csv("cells.csv")
+    Path("run.toml").write_text('kind = "lightgbm"\nsplit-by = "patient"\nseed = 5\nn_trees = 3\nnum_leaves = 4')
+    for line in [
+        "label bare.h5ad contigs.csv.gz -o labelled.h5ad",
+        "train labelled.h5ad -o model --metadata cells.csv --config run.toml --seed 1 --set n_trees=9 --report train.html",
+        "predict t.h5ad -o out.csv --model model --cells imputed_labels=CD4,CD8 --report predict.html",
+        "evaluate t.h5ad -o metrics.csv --model model --report evaluate.html",
+        "cross-validate t.h5ad -o folds.csv --leave-out study",
+        "tune t.h5ad -o tuned --kind svm --n-trials 2 --storage trials.log --report tune.html",
+        "models model -o copy",
+    ]:
+        assert run(line)[0] == 0, line
+    assert list(ad.read_h5ad("labelled.h5ad").obs["expansion"]) == list(obs["expansion"])
+    model = recallx.load_model("copy")
+    assert [model.settings[name] for name in ("seed", "n_trees", "num_leaves")] == [1, 9, 4]
+    scored = pd.read_csv("out.csv", index_col="barcode")["expansion_probability"].notna()
+    assert list(scored) == list(obs["imputed_labels"] != "Treg")
+    assert pd.read_csv("metrics.csv").eval("AUROC_low <= AUROC <= AUROC_high")[0]
+    assert len(recallx.load_model("tuned").trials) == 2
+    assert [Path(f"{name}.html").read_text().count("<img") for name in ("train", "predict", "evaluate")] == [2, 1, 3]
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("predict cells.h5ad -o out.csv", "0 of the 29 genes"),
+        ("predict t.h5ad -o out.csv --cells CD8", "cell_type=CD4,CD8"),
+        ("predict t.h5ad -o out.csv --cells imputed_labels=NK", '"imputed_labels" holds "CD4"'),
+        ("train t.h5ad -o out --set epochs=many", "whole number"),
+        ("train t.h5ad -o out --set epocs=3", 'no setting "epocs"'),
+        ("train t.h5ad -o out --config t.h5ad", "not TOML"),
+        ("train t.h5ad -o cells.h5ad --force", "not a recallx model"),
+        ("train cells.h5ad -o out", "Add it with recallx label"),
+        ("label t.h5ad A=one.csv two.csv -o out.csv", "sample's name"),
+    ],
+)
+def test_mistakes_with_t_cells(run, t_cells, line, words):
+    code, printed = run(line)
+    assert (code, words in printed) == (2, True), printed
+    assert not list(Path().glob("out*"))
+
+
+def test_the_demo_clusters_predicts_and_reports(run):
+    code, printed = run("demo --report demo.html")
+    assert (code, "6 clusters" in printed, 'Evaluation of "baseline"' in printed) == (0, True, True)
+    assert Path("demo.html").read_text().count("<img") == 8

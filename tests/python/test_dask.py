@@ -89,3 +89,12 @@ def test_the_command_line_takes_a_scheduler(client, cells, tmp_path, monkeypatch
     assert client.run(lambda dask_worker: dask_worker.state.executed_count) != before
     expected = recallx.predict_expansion(cells[0].copy(), verbose=False)["expansion_probability"]
     np.testing.assert_allclose(pd.read_csv(Path(tmp_path / "out.csv"))["expansion_probability"], expected, rtol=1e-6)
+
+
+def test_tuning_spreads_over_the_workers(client, cells, tmp_path):
+    before = client.run(lambda dask_worker: dask_worker.state.executed_count)
+    options = {"n_trials": 4, "storage": tmp_path / "trials.log", "client": client, "verbose": False}
+    model = recallx.tune_expansion(cells[1] / "cells.h5ad", **options)
+    after = client.run(lambda dask_worker: dask_worker.state.executed_count)
+    assert sum(after.values()) - sum(before.values()) == 2
+    assert (len(model.trials), model.history["merit"].max()) == (4, model.trials["merit"].max())

@@ -54,3 +54,32 @@ def test_results_work_in_scanpy(clustered):
     adata.obsm["X_umap"] = np.random.default_rng(0).normal(size=(adata.n_obs, 2))
     ax = scanpy.pl.umap(adata, color="recall_clusters", show=False)
     assert [text.get_text() for text in ax.get_legend().get_texts()] == ["0", "1", "2"]
+
+
+def test_curves_show_the_evaluation(cohort):
+    result = recallx.evaluate_expansion(cohort, verbose=False)
+    for plot, curve in [
+        (recallx.pl.roc, "roc"),
+        (recallx.pl.precision_recall, "precision-recall"),
+        (recallx.pl.calibration, "calibration"),
+    ]:
+        expected = result.curves[(result.curves["curve"] == curve) & (result.curves["stratum"] == "overall")]
+        np.testing.assert_array_equal(plot(result).lines[-1].get_xydata(), expected[["x", "y"]])
+    names = [text.get_text() for text in recallx.pl.roc(result, "tissue_type").get_legend().texts]
+    assert names[0] == f"blood ({result.metrics.loc['tissue_type: blood', 'AUROC']:.2f})"
+    assert len(names) == 3
+
+
+def test_plots_of_a_model_and_its_predictions(cohort):
+    model = recallx.train_expansion(cohort, verbose=False)
+    assert list(recallx.pl.training_curve(model).lines[0].get_ydata()) == list(model.history["AUROC"])
+    assert [bar.get_width() for bar in recallx.pl.top_genes(model, 5).patches] == list(
+        model.top_genes(5)["effect"][::-1]
+    )
+    recallx.predict_expansion(cohort, model, verbose=False)
+    expected = cohort.obs.pivot_table("expansion_probability", "imputed_labels", "study", observed=True)
+    np.testing.assert_allclose(
+        recallx.pl.expansion(cohort, ["study", "imputed_labels"]).images[0].get_array(), expected
+    )
+    cohort.obsm["X_umap"] = np.random.default_rng(0).random((cohort.n_obs, 2))
+    assert len(scanpy.pl.umap(cohort, color=["expansion_probability", "expansion_prediction"], show=False)) == 2

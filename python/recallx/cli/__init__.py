@@ -7,7 +7,7 @@ import typer
 
 from .. import __version__
 from ..errors import InputError
-from . import clusters, expansion
+from . import clusters, demo, expansion, training
 from .wording import in_options
 
 app = typer.Typer(
@@ -17,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (*clusters.COMMANDS, *expansion.COMMANDS):
+for command in (*clusters.COMMANDS, *expansion.COMMANDS, *training.COMMANDS, demo.demo):
     app.command()(command)
 
 

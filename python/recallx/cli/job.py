@@ -55,6 +55,7 @@ class Job:
 
     options: dict[str, Any]
     data: Any = None
+    client: Any = None
     notes: list[str] = field(default_factory=list)
 
     def call(self, function: Callable[..., Any], *positional: Any, **more: Any) -> Any:
@@ -107,7 +108,7 @@ def job(
         stack.enter_context(redirect_stderr(_Reworded(sys.stderr)))
         warnings.showwarning = show
         if address := options.get("scheduler"):
-            stack.enter_context(_client(address))
+            this.client = stack.enter_context(_client(address))
         if "input" in options:
             from ..io.count_tables import read_metadata
             from ..io.matrices import opened

@@ -7,10 +7,13 @@ _WORDS = {
     "`data`": "The input",
     "`X`": "X",
     " in `read_counts`": "",
-    "`groupby`": "GROUPBY",
+    "`groupby`": "The column to group by",
     "`group`": "GROUP",
     "`reference`": "REFERENCE",
     "`contigs`": "CONTIGS",
+    "`label_expansion`": "recallx label",
+    "`predict_expansion`": "recallx predict",
+    "`overwrite=True`": "--force",
     "`redraw=False`": "--no-redraw",
 }
 

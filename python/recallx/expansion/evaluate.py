@@ -49,7 +49,7 @@ class Evaluation:
         return f'Evaluation of "{self.model}"\n{shown.round(3).rename_axis(None).to_string()}'
 
     def for_r(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {field.name: getattr(self, field.name) for field in fields(self)} | {"description": repr(self)}
 
     @classmethod
     def of(

@@ -85,6 +85,14 @@ class ExpansionModel:
         ]
         return pd.DataFrame({"symbol": symbols, "effect": effects[top]}, pd.Index(genes, name="gene"))
 
+    def for_r(self) -> dict[str, Any]:
+        """R keeps the model's files, and no Python object, so that `saveRDS` works."""
+        from .storage import to_files
+
+        shown = {name: getattr(self, name) for name in ("name", "kind", "settings", "history", "metrics", "trials")}
+        files = {name: bytearray(content) for name, content in to_files(self).items()}
+        return shown | {"description": repr(self), "genes": pd.Index(self.data_format.genes), "files": files}
+
     def save(self, path: str | os.PathLike, *, overwrite: bool = False) -> None:
         """Write a folder that `load_model` and R's `LoadExpansionModel` read. It holds no pickles.
 

@@ -9,6 +9,7 @@ import math
 import pickle
 import zipfile
 from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -39,8 +40,10 @@ class _InlineArray(Record):
     pass
 
 
-def _tensor(storage: np.ndarray, offset: int, shape: tuple[int, ...], strides: tuple[int, ...], *_: Any) -> np.ndarray:
-    size = storage.itemsize  # NumPy checks that the view lies inside the buffer
+def _tensor(
+    read: Callable[[], np.ndarray], offset: int, shape: tuple[int, ...], strides: tuple[int, ...], *_: Any
+) -> np.ndarray:
+    size = (storage := read()).itemsize  # NumPy checks that the view lies inside the buffer
     return np.ndarray(shape, storage.dtype, storage, offset * size, [stride * size for stride in strides])
 
 
@@ -53,7 +56,7 @@ _INERT = """collections.OrderedDict collections.defaultdict numpy.ndarray numpy.
 _ALLOWED: dict[str, Any] = dict.fromkeys(_INERT.split(), Record) | {
     "numpy.dtype": _Dtype,
     "joblib.numpy_pickle.NumpyArrayWrapper": _InlineArray,
-    "torch._utils._rebuild_tensor_v2": lambda *arguments: _tensor(*arguments),
+    "torch._utils._rebuild_tensor_v2": lambda *arguments: partial(_tensor, *arguments),
     **{"torch.FloatStorage": "<f4", "torch.DoubleStorage": "<f8", "torch.LongStorage": "<i8"},
 }
 
@@ -73,10 +76,10 @@ class _Reader(pickle._Unpickler):
             raise ValueError(f"its pickle names {module}.{name}, which no scxpand model needs and was not run")
         return _ALLOWED[f"{module}.{name}"]
 
-    def persistent_load(self, pid: Any) -> np.ndarray:
-        if self._read_storage is None:
+    def persistent_load(self, pid: Any) -> Callable[[], np.ndarray]:
+        if (read := self._read_storage) is None:
             raise ValueError("its pickle refers to data outside it")
-        return np.frombuffer(self._read_storage(pid[2]), pid[1])
+        return lambda: np.frombuffer(read(pid[2]), pid[1])
 
     def _build(self) -> None:
         state, target = self.stack.pop(), self.stack[-1]
@@ -97,7 +100,9 @@ def read_joblib(content: bytes) -> Record:
     return _Reader(content).load()
 
 
-def read_checkpoint(content: bytes) -> dict[str, Any]:
+def read_checkpoint(content: bytes) -> dict[str, np.ndarray]:
+    """The weights. The optimiser's tensors, which are twice their size, are never read."""
     archive = zipfile.ZipFile(io.BytesIO(content))
     root = archive.namelist()[0].split("/")[0]
-    return _Reader(archive.read(f"{root}/data.pkl"), lambda key: archive.read(f"{root}/data/{key}")).load()
+    saved = _Reader(archive.read(f"{root}/data.pkl"), lambda key: archive.read(f"{root}/data/{key}")).load()
+    return {name: tensor() for name, tensor in saved["model_state_dict"].items() if name != "_metadata"}

@@ -3,7 +3,6 @@
 import os
 from typing import Any
 
-import anndata as ad
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
@@ -84,10 +83,7 @@ def predict_expansion(
         table.attrs |= {"scored": int(scored.sum()), "not_t_cells": int(scores["other"].sum())}
         _tell(table, empty=int((chosen & ~scores["other"] & ~scored).sum()))
     if adata is data and isinstance(adata.obs, pd.DataFrame):
-        if isinstance(adata, ad.AnnData) and adata.is_view:
-            warn("`data` is a view, so the predictions are only returned. Choose its cells with `cells` instead.")
-        else:
-            adata.obs[PROBABILITY], adata.obs[PREDICTION], adata.uns[RECORD] = probability, calls, dict(table.attrs)
+        adata.obs[PROBABILITY], adata.obs[PREDICTION], adata.uns[RECORD] = probability, calls, dict(table.attrs)
     return table
 
 
@@ -111,6 +107,11 @@ def score_cells(
     scores = pd.DataFrame({"probability": probability, "other": other, "seen": seen})
     scores.attrs = record
     return scores
+
+
+def genes_needed(var: pd.DataFrame, model: ExpansionModel) -> np.ndarray:
+    """The columns that prediction reads. Of the others it needs only each cell's sum."""
+    return (model.data_format.catalogue.align(var).targets >= 0) | (Lineages(var).places >= 0)
 
 
 def _align(var: pd.DataFrame, model: ExpansionModel, min_overlap: float) -> tuple[Alignment, dict[str, Any]]:

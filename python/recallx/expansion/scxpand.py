@@ -41,7 +41,7 @@ def from_files(read: Callable[[str], bytes], present: Collection[str], name: str
     settings = json.loads(read("parameters.json"), parse_constant=str) if "parameters.json" in present else {}
     trees, tensors = "", {}
     if "model.joblib" not in present:
-        weights = read_checkpoint(read("best_ckpt.pt"))["model_state_dict"]
+        weights = read_checkpoint(read("best_ckpt.pt"))
         kind = "mlp" if "fc_net.input_ln.weight" in weights else "autoencoder"
         tensors = _chain(weights)
         _check_widths(kind, tensors, settings)
@@ -68,7 +68,7 @@ def _chain(weights: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         parts = {"weight": weight.T, "bias": bias} if weight.ndim == 2 else {"gain": weight, "shift": bias}
         tensors |= {f"{layer}.{name}": values.astype(np.float32) for name, values in parts.items()}
     if "fc_net.input_ln.weight" in weights:  # the input norm's gain and shift fold into the first layer
-        tensors["0.bias"] += np.einsum("g,gh->h", weights["fc_net.input_ln.bias"].astype(float), tensors["0.weight"])
+        tensors["0.bias"] += np.einsum("g,gh->h", weights["fc_net.input_ln.bias"], tensors["0.weight"])
         tensors["0.weight"] *= weights["fc_net.input_ln.weight"][:, None]
     return tensors
 

@@ -11,7 +11,7 @@ from .tables import read_table
 
 _NAMES = {
     "barcode": ("barcode", "cell_id"),
-    "clone": ("raw_clonotype_id", "clone_id", "clonotype_id"),
+    "clone": ("raw_clonotype_id", "clone_id", "clonotype_id", "ctstrict"),
     "chain": ("chain", "locus"),
     "junction": ("cdr3_nt", "junction", "junction_aa", "cdr3"),
     "sample": ("sample", "sample_id"),

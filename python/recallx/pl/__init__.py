@@ -1,5 +1,17 @@
 """Plots of stored results. Each takes `ax` and returns the matplotlib axes that it drew on."""
 
 from .clusters import calibration_path, knockoffs, verdicts, w_statistic
+from .predictions import calibration, expansion, precision_recall, roc, top_genes, training_curve
 
-__all__ = ["calibration_path", "knockoffs", "verdicts", "w_statistic"]
+__all__ = [
+    "calibration",
+    "calibration_path",
+    "expansion",
+    "knockoffs",
+    "precision_recall",
+    "roc",
+    "top_genes",
+    "training_curve",
+    "verdicts",
+    "w_statistic",
+]

@@ -9,7 +9,7 @@ from typing import Any
 import recallx
 
 from ..errors import InputError
-from . import objects
+from . import models, objects
 from .objects import Gatherer as Gatherer
 from .tables import from_r, to_r
 
@@ -31,7 +31,7 @@ def run(job: str, arguments: dict[str, Any], show: Callable[[str], None]) -> dic
     with warnings.catch_warnings(record=True) as caught, redirect_stderr(_Console(show)):
         warnings.simplefilter("always", recallx.RecallxWarning)
         try:
-            function = getattr(objects, job, None) or getattr(recallx, job)
+            function = getattr(objects, job, None) or getattr(models, job, None) or getattr(recallx, job)
             value = to_r(function(**{name: from_r(given) for name, given in arguments.items()}))
         except InputError as fault:
             error = str(fault)

@@ -45,6 +45,10 @@ class Gatherer:
         return ad.AnnData(counts, parts["obs"], parts["var"], uns=parts["uns"] or {}, obsm=obsm)
 
 
+def cells_only(obs: pd.DataFrame) -> ad.AnnData:
+    return ad.AnnData(obs=obs)
+
+
 def seurat_parts(adata: Any, layer: str | None = None) -> dict[str, Any]:
     with opened(adata) as adata:
         counts = find_counts(adata, layer)

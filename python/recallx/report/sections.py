@@ -1,11 +1,17 @@
 """What the report shows of each result."""
 
 from functools import partial
+from typing import Any
 
 import pandas as pd
 
 from ..clustering.result import ClusterResult
+from ..expansion.evaluate import Evaluation
+from ..expansion.model import ExpansionModel
+from ..expansion.predict import PREDICTION
+from ..expansion.summary import USUAL_GROUPS, summarize_expansion
 from ..pl import clusters as plot
+from ..pl import predictions
 from ..progress import counted
 from .page import Section
 
@@ -37,3 +43,45 @@ def cluster_section(result: ClusterResult) -> Section:
 def marker_section(markers: pd.DataFrame) -> Section:
     summary = f"{counted(markers['selected'].sum(), 'gene')} beat their knockoffs. The p-values are descriptive only."
     return Section("Markers", summary, tables={"Genes, strongest first": markers.reset_index()})
+
+
+def prediction_section(adata: Any, record: dict[str, Any], groupby: list[str] | None = None) -> Section:
+    summary = (
+        f'The model "{record["model"]}" scored {counted(record["scored"], "cell")}. It left out '
+        f"{record['not_t_cells']:,} with markers of other lineages, and found {record['genes_found']:,} of its "
+        f"{record['model_genes']:,} genes."
+    )
+    if record["model"] == "baseline":
+        summary += " The baseline is a simple signature; the published pan-cancer models are trained ones."
+    tables = {"Calls": adata.obs[PREDICTION].value_counts(sort=False).rename_axis("call").reset_index(name="cells")}
+    groupby = groupby or [name for name in USUAL_GROUPS if name in adata.obs]
+    if not groupby:
+        return Section("Predicted expansion", summary, tables=tables)
+    plots = {"Blank groups have no scored cells.": partial(predictions.expansion, adata, groupby[:2])}
+    return Section("Predicted expansion", summary, plots, tables | {"By group": summarize_expansion(adata, groupby)})
+
+
+def evaluation_section(evaluation: Evaluation) -> Section:
+    overall = evaluation.metrics.loc["overall"]
+    summary = f'"{evaluation.model}" has an AUROC of {overall["AUROC"]:.3f} on {overall["cells"]:,.0f} labelled cells.'
+    draws = {
+        "How well it ranks cells.": predictions.roc,
+        "How many calls are right, for the share of expanded cells found.": predictions.precision_recall,
+        "A calibrated model follows the diagonal.": predictions.calibration,
+    }
+    plots = {caption: partial(draw, evaluation) for caption, draw in draws.items() if len(evaluation.curves)}
+    tables = {"Metrics": evaluation.metrics.reset_index(), "95% intervals over patients": evaluation.intervals}
+    return Section("Evaluation", summary, plots, tables)
+
+
+def model_section(model: ExpansionModel) -> Section:
+    plots = {
+        "Training stops when the validation patients stop improving.": partial(predictions.training_curve, model),
+        "Red genes point to expansion.": partial(predictions.top_genes, model),
+    }
+    tables = {
+        "On the validation patients, who also chose and calibrated the model": model.metrics.reset_index(),
+        "Top genes": model.top_genes().reset_index(),
+        "Model settings": pd.DataFrame({"setting": list(model.settings), "value": map(str, model.settings.values())}),
+    }
+    return Section("Model", f"{model}.", plots, tables | ({"Trials": model.trials} if len(model.trials) else {}))

@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 
 from ...genes.alignment import Rows
-from ...lanes import WIDTH, add_scaled, load, store
+from ...lanes import WIDTH, add_scaled, load, store, zeros
 from ...threads import each, kernel
 
 PANEL = 4 * WIDTH
-_BAND_BITS = 10
+_BAND_BITS = 8
 
 
 def as_panels(matrix: np.ndarray) -> np.ndarray:
     """Rows by columns, as panels by rows by PANEL."""
-    panels = np.zeros((-(-matrix.shape[1] // PANEL), len(matrix), PANEL), np.float32)
+    panels = zeros(-(-matrix.shape[1] // PANEL), len(matrix), PANEL)
     for panel, start in zip(panels, range(0, matrix.shape[1], PANEL), strict=True):
         part = matrix[:, start : start + PANEL]
         panel[:, : part.shape[1]] = part
@@ -45,7 +45,7 @@ class Banded:
         return self._apply(_scatter, gradient, self._genes)
 
     def _apply(self, product: Any, panels: np.ndarray, rows: int) -> np.ndarray:
-        out = np.zeros((len(panels), rows, PANEL), np.float32)
+        out = zeros(len(panels), rows, PANEL)
         lanes = [(panel.reshape(-1, WIDTH), own.reshape(-1, WIDTH)) for panel, own in zip(panels, out, strict=True)]
         each(lambda pair: product(*self._arrays, self.cells, *pair), lanes)
         return out

@@ -11,7 +11,7 @@ _PLAIN_SPLITS = {0, 2, 8, 10}  # numeric, with zero not treated as missing
 
 
 class Trees:
-    """The nodes of all trees in one set of arrays. A leaf is a node whose gene is -1."""
+    """The nodes of all trees in one set of arrays. A leaf is a node that is its own child."""
 
     def __init__(self, text: str, zero_row: np.ndarray) -> None:
         self.text, self.zero_row = text, zero_row
@@ -20,20 +20,20 @@ class Trees:
         if int(header["max_feature_idx"]) >= len(zero_row) or not header["objective"].startswith("binary"):
             raise ValueError(f"its trees are not a binary classifier of {len(zero_row)} genes")
         parts = [_nodes(tree, len(zero_row)) for tree in trees]
-        self._roots = np.cumsum([0] + [len(part[0]) for part in parts[:-1]])
-        self._genes, self._values, self._children, self._gains = map(np.concatenate, zip(*parts, strict=True))
-        self._children += np.repeat(self._roots, [len(part[0]) for part in parts])[:, None]
+        roots = np.cumsum([0] + [len(part[0]) for part in parts[:-1]])
+        genes, thresholds, leaves, children, self._gains = map(np.concatenate, zip(*parts, strict=True))
+        children += np.repeat(roots, [len(part[0]) for part in parts])[:, None]
+        self._genes = genes.astype(np.uint32)
+        self._arrays = roots.astype(np.uint32), self._genes, thresholds, leaves, children.astype(np.uint32)
         self._scale = 1 / len(trees) if "average_output" in header else 1
 
     def score(self, offsets: Rows) -> np.ndarray:
-        return self._scale * _walk(*offsets, self.zero_row, self._roots, self._genes, self._values, self._children)
+        return self._scale * _walk(*offsets, self.zero_row, *self._arrays)
 
     def effects(self) -> np.ndarray:
         """Each gene's share of the gain, signed by whether more of it mostly raises the score."""
-        splits = self._genes >= 0
         signed, total = (
-            np.bincount(self._genes[splits], gains, len(self.zero_row))
-            for gains in (self._gains[splits], abs(self._gains[splits]))
+            np.bincount(self._genes, gains, len(self.zero_row)) for gains in (self._gains, abs(self._gains))
         )
         return np.copysign(total, signed) / (total.sum() or 1)
 
@@ -43,7 +43,7 @@ def _fields(text: str) -> dict[str, str]:
 
 
 def _nodes(tree: dict[str, str], width: int) -> tuple[np.ndarray, ...]:
-    """The gene, the threshold or leaf value, the children and the signed gain of each node."""
+    """The gene, the threshold, the leaf value, the children and the signed gain of each node."""
 
     def numbers(name: str, kind: type = float) -> np.ndarray:
         return np.array(tree[name].split(), kind)
@@ -53,20 +53,23 @@ def _nodes(tree: dict[str, str], width: int) -> tuple[np.ndarray, ...]:
         raise ValueError("its trees have categorical splits, linear leaves or zeros as missing values")
     children = np.column_stack([numbers("left_child", int), numbers("right_child", int)])
     children = np.where(children < 0, len(genes) + ~children, children)
-    values, size = np.append(numbers("threshold"), leaves), len(genes) + len(leaves)
+    thresholds, size = numbers("threshold"), len(genes) + len(leaves)
     # The walk checks no bounds, and ends only because children follow their parents.
     in_order = (children > np.arange(len(genes))[:, None]).all() and (children < size).all()
-    if not (in_order and len(leaves) and len(values) == size and ((genes >= 0) & (genes < width)).all()):
+    if not (
+        in_order
+        and len(leaves)
+        and len(thresholds) == len(children) == len(genes)
+        and ((genes >= 0) & (genes < width)).all()
+    ):
         raise ValueError("one of its trees is malformed")
     means = np.append(numbers("internal_value"), leaves)[children]
     gains = np.copysign(numbers("split_gain"), means[:, 1] - means[:, 0])
-    padding = (0, len(leaves))
-    return (
-        np.pad(genes, padding, constant_values=-1),
-        values,
-        np.pad(children, (padding, (0, 0))),
-        np.pad(gains, padding),
+    children = np.vstack([children, np.arange(len(genes), size).repeat(2).reshape(-1, 2)])
+    genes, thresholds, gains = (
+        np.append(part, np.zeros(len(leaves), part.dtype)) for part in (genes, thresholds, gains)
     )
+    return genes, thresholds, np.append(np.zeros(size - len(leaves)), leaves), children, gains
 
 
 @kernel
@@ -77,17 +80,26 @@ def _walk(
     zero_row: np.ndarray,
     roots: np.ndarray,
     split_genes: np.ndarray,
-    values: np.ndarray,
+    thresholds: np.ndarray,
+    leaves: np.ndarray,
     children: np.ndarray,
 ) -> np.ndarray:
     scores, row = np.zeros(len(starts) - 1), zero_row.copy()
+    nodes = np.empty_like(roots)
     for cell in range(len(scores)):
         for at in range(np.uint64(starts[cell]), np.uint64(starts[cell + 1])):
             row[genes[at]] += offsets[at]
-        for node in roots:
-            while split_genes[node] >= 0:
-                node = children[node, np.int64(row[split_genes[node]] > values[node])]
-            scores[cell] += values[node]
+        # All trees descend together. One at a time, each step would wait for the last, and guess its branch.
+        nodes[:], walking, total = roots, len(roots), 0.0
+        while walking:
+            before, walking = walking, 0
+            for at in range(before):
+                node = nodes[at]
+                is_split = children[node, 0] != node
+                total += leaves[node]
+                nodes[np.uint64(walking)] = children[node, np.uint64(row[split_genes[node]] > thresholds[node])]
+                walking += is_split
+        scores[cell] = total
         for at in range(np.uint64(starts[cell]), np.uint64(starts[cell + 1])):
             row[genes[at]] = zero_row[genes[at]]
     return scores

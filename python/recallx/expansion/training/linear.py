@@ -12,7 +12,7 @@ import pandas as pd
 from scipy.special import expit
 
 from ...genes.alignment import Rows
-from ...lanes import WIDTH, add_scaled, load, store
+from ...lanes import WIDTH, add_scaled, load, store, zeros
 from ...threads import kernel, spans
 from ..models.linear import Linear
 from .task import Task, Watch
@@ -65,7 +65,7 @@ class _Fit:
         l1 = np.repeat(_L1, len(_L2)) * noise if settings["l1"] is None else np.full(WIDTH, settings["l1"])
         l2 = np.tile(_L2, len(_L1)) * variance / cells if settings["l2"] is None else np.full(WIDTH, settings["l2"])
         self.l1, self.l2, self.steps = l1.astype(np.float32), l2.astype(np.float32), 0
-        self.weights, self.gradients = np.zeros((2, genes, WIDTH), np.float32)
+        self.weights, self.gradients = zeros(2, genes, WIDTH)
         self.squares, self.at_centre = np.zeros((2, WIDTH), np.float32)
         share = task.targets[task.train].mean()
         self.bias = np.full(WIDTH, np.log(share / (1 - share)), np.float32)

@@ -1,0 +1,42 @@
+"""Models of expansion as R handles them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import recallx
+
+
+@dataclass(frozen=True)
+class Held:
+    """A model that stays in Python for the length of one R call. `to_r` leaves it alone."""
+
+    model: Any
+
+
+def hold_model(model: Any, verbose: bool = True) -> Held:
+    from ..expansion.storage import from_files
+
+    if isinstance(model, dict):
+        return Held(from_files(lambda name: bytes(model[name])))
+    return Held(recallx.load_model(model, verbose=verbose))
+
+
+def needed_by_model(model: Any, var: pd.DataFrame) -> np.ndarray:
+    from ..expansion.predict import genes_needed
+
+    return genes_needed(var, model)
+
+
+def save_model(model: Any, path: str, overwrite: bool) -> None:
+    model.save(path, overwrite=overwrite)
+
+
+def model_genes(model: Any, n: int) -> pd.DataFrame:
+    return model.top_genes(n)
+
+
+def model_input(model: Any, data: Any) -> np.ndarray:
+    return model.data_format.transform(data).to_numpy(float)
