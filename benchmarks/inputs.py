@@ -29,6 +29,20 @@ def make(folder: Path, cells: int, shape: str = "plain") -> Path:
     return path
 
 
+def models(folder: Path) -> Path:
+    """A model of each kind, trained on other cells with the same genes."""
+    if not (folder / "models" / "autoencoder").exists():
+        with ProcessPoolExecutor(1) as apart:
+            apart.submit(write_models, folder / "models").result()
+    return folder / "models"
+
+
+def write_models(folder: Path) -> None:
+    cells = recallx.simulate_t_cells(5000, GENES, depth=DEPTH, seed=1)
+    for kind in ("logistic", "svm", "lightgbm", "mlp", "autoencoder"):
+        recallx.train_expansion(cells, kind, verbose=False).save(folder / kind, overwrite=True)
+
+
 def write(path: Path, cells: int, shape: str) -> None:
     with replacing(path) as scratch:
         if shape == "tcells":

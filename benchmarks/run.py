@@ -31,10 +31,24 @@ def clustering(null: str, strategy: str) -> Job:
     return Job(f"find_clusters(data, {arguments}, **own)", f"own(FindClustersRecall, {arguments})", cli)
 
 
-def t_cells(python: str, r: str, cli: str | None) -> Job:
+def t_cells(python: str, r: str | None, cli: str | None) -> Job:
     return Job(python, r, cli, "tcells")
 
 
+def predicting(kind: str) -> Job:
+    model = f"MODELS/{kind}"
+    return t_cells(
+        f'predict_expansion(data, "{model}", **own)', f'own(PredictExpansion, "{model}")', f"predict --model {model}"
+    )
+
+
+def training(kind: str, source: str, more: str = "") -> Job:
+    return t_cells(
+        f'train_expansion({source}, "{kind}"{more}, **own)', f'own(TrainExpansion, "{kind}")', f"train --kind {kind}"
+    )
+
+
+KINDS = ("logistic", "svm", "lightgbm", "mlp", "autoencoder")
 NULLS = ("ZIP", "NB", "ZIP-copula", "NB-copula")
 JOBS = {
     **{f"{strategy}-{null}": clustering(null, strategy) for strategy in ("merge", "resolution") for null in NULLS},
@@ -59,7 +73,27 @@ JOBS = {
     "fit-nb": Job("estimate_negative_binomial(gene)", "estimate_negative_binomial(gene)"),
     "draw-zip": Job("rzipoisson(len(gene), 3, 0.3)", "rzipoisson(length(gene), 3, 0.3)"),
     "convert": Job(None, "AnnDataToSeurat(SeuratToAnnData(data))"),
-    # T_CELL_JOBS
+    "label": t_cells("label_expansion(data, verbose=False)", "LabelExpansion(data, verbose=FALSE)", "label"),
+    "read-only": t_cells("read_alone(path)", None, None),
+    "predict": t_cells("predict_expansion(data, **own)", "own(PredictExpansion)", "predict"),
+    **{f"predict-{kind}": predicting(kind) for kind in KINDS},
+    "predict-streamed": t_cells('predict_expansion(path, "MODELS/logistic", **own)', None, None),
+    **{f"train-{kind}": training(kind, "data") for kind in KINDS},
+    **{
+        f"train-{kind}-streamed": training(kind, "path", ", epochs=1")._replace(r=None, cli=None)
+        for kind in KINDS
+        if kind != "lightgbm"
+    },
+    "evaluate": t_cells("evaluate_expansion(data, **own)", "own(EvaluateExpansion)", "evaluate"),
+    "tune": t_cells("tune_expansion(data, n_trials=2, **own)", "own(TuneExpansion, n_trials=2)", "tune --n-trials 2"),
+    "cross-validate": t_cells(
+        "cross_validate_expansion(data, folds=2, **own)",
+        "own(CrossValidateExpansion, folds=2)",
+        "cross-validate --folds 2",
+    ),
+    "load-save": t_cells(
+        'load_model("MODELS/mlp").save(tempfile.mkdtemp())', 'SaveExpansionModel("MODELS/mlp", tempfile())', None
+    ),
 }
 PEERS = {
     "Seurat": "RunPCA(ScaleData(data, verbose=FALSE), verbose=FALSE) |> "
@@ -72,14 +106,18 @@ PYTHON = """
 import time, tempfile
 start = time.perf_counter()
 import anndata, numpy, recallx
-from pathlib import Path
+{imports}
 started, path, own = time.perf_counter() - start, {path!r}, dict(verbose=False, n_jobs={threads})
-if "data" in {call!r} or "gene" in {call!r}:
+def read_alone(path):
+    matrix = anndata.read_h5ad(path, backed="r").X
+    for first in range(0, matrix.shape[0], 2048):
+        matrix[first : first + 2048]
+if "(data" in {call!r} or "gene)" in {call!r}:
     data = anndata.read_h5ad(path)
     gene = numpy.random.default_rng(0).negative_binomial(1, 0.3, data.n_obs)
 for repeat in range({repeats}):
     start = time.perf_counter()
-    result = recallx.{call}
+    result = {call}
     print(time.perf_counter() - start + started * (repeat == 0))
 if hasattr(result, "labels"):
     with recallx.io.matrices.opened(path) as stored:
@@ -134,12 +172,20 @@ def commands(name: str, path: Path, threads: int, options: argparse.Namespace, s
         values["repeats"] = min(options.repeats, 1 if package == "recall" else 2)
         return {} if subprocess.run(probe).returncode else {"peer": in_r(options.peer_rscript, PEERS[name], FOR_PEERS)}
     job, found = JOBS[name], {}
+    if "MODELS" in str(job):
+        job = Job(*(text and text.replace("MODELS", str(inputs.models(options.folder))) for text in job))
+    function = (job.python or "").split("(")[0]
+    imports = "" if function == "read_alone" else f"from recallx import {function}"
     if job.python and "python" in options.interfaces:
-        found["python"] = [sys.executable, "-c", PYTHON.format(path=str(path), call=job.python, **values)]
+        found["python"] = [
+            sys.executable,
+            "-c",
+            PYTHON.format(path=str(path), call=job.python, imports=imports, **values),
+        ]
     if job.r and "r" in options.interfaces:
         found["r"] = in_r("Rscript", f"library(recallx); {job.r}")
     if job.cli and "cli" in options.interfaces:
-        verb, *arguments = job.cli.format(path=path).split()
+        verb, *arguments = job.cli.split()
         output = ["--output", f"{scratch}/{'model' if verb in ('train', 'tune') else 'out.csv'}", "--force"]
         found["cli"] = [
             sys.executable,
@@ -150,7 +196,7 @@ def commands(name: str, path: Path, threads: int, options: argparse.Namespace, s
             *arguments,
             *output,
             "--quiet",
-            f"--n-jobs={threads}",
+            *[f"--n-jobs={threads}"] * (verb != "label"),
         ]
     return found
 

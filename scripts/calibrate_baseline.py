@@ -28,10 +28,10 @@ def main() -> None:
         logit(cells["expansion_probability"].to_numpy()),
         (cells["expansion"] == "expanded").to_numpy(float),
     )
-    print("CALIBRATION = ({:.3f}, {:.3f})".format(*calibrate(scores, labels)))
+    print("CALIBRATION = ({:.3f}, {:.3f})".format(*calibrate(scores, labels, np.arange(len(cells)))))
     rows = {}
     for study, own in cells.groupby("study").indices.items():
-        slope, intercept = calibrate(np.delete(scores, own), np.delete(labels, own))
+        slope, intercept = calibrate(*(np.delete(x, own) for x in (scores, labels, np.arange(len(cells)))))
         rows[study] = [len(own), labels[own].mean(), *measure(labels[own], expit(slope * scores[own] + intercept))[0]]
     print(pd.DataFrame(rows, ["cells", "expanded", *METRICS]).round(3).to_string())
 

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
+from typing import SupportsInt, TypeVar
 
 from tqdm import tqdm
 
@@ -47,5 +47,5 @@ def track(items: Iterable[T], task: str, total: int) -> Iterable[T]:
     return _Bar(items, task, total, leave=False, delay=2, mininterval=0.5, bar_format="{l_bar}{bar:30}| {remaining}")
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def counted(number: SupportsInt, noun: str) -> str:
+    return f"{int(number):,} {noun}{'' if number == 1 else 's'}"

@@ -112,16 +112,17 @@ def t_cells(run, cohort):
     return cohort
 
 
+@pytest.mark.filterwarnings("always:.*trained this model")
 def test_label_train_predict_evaluate(run, t_cells):
     obs = t_cells.obs
     contigs = pd.DataFrame({"Barcode": obs.index, "Raw_Clonotype_ID": obs["clone_id"]})
     contigs.to_csv("contigs.csv.gz", sep=";", index=False)
     ad.AnnData(t_cells.X, obs[["sample"]], t_cells.var).write_h5ad("bare.h5ad")
     obs[["patient", "study", "tissue_type"]].rename(columns=str.upper).to_csv("cells.csv")
-    Path("run.toml").write_text('kind = "lightgbm"\nsplit-by = "patient"\nseed = 5\nn_trees = 3\nnum_leaves = 4')
+    Path("a.toml").write_text('kind = "lightgbm"\nsplit-by = "patient"\nseed = 5\nn_trees = 3\nnum_leaves = 4')
     for line in [
         "label bare.h5ad contigs.csv.gz -o labelled.h5ad",
-        "train labelled.h5ad -o model --metadata cells.csv --config run.toml --seed 1 --set n_trees=9 --report train.html",
+        "train labelled.h5ad -o model --metadata cells.csv --config a.toml --seed 1 --set n_trees=9 --report fit.html",
         "predict t.h5ad -o out.csv --model model --cells imputed_labels=CD4,CD8 --report predict.html",
         "evaluate t.h5ad -o metrics.csv --model model --report evaluate.html",
         "cross-validate t.h5ad -o folds.csv --leave-out study",
@@ -136,7 +137,7 @@ def test_label_train_predict_evaluate(run, t_cells):
     assert list(scored) == list(obs["imputed_labels"] != "Treg")
     assert pd.read_csv("metrics.csv").eval("AUROC_low <= AUROC <= AUROC_high")[0]
     assert len(recallx.load_model("tuned").trials) == 2
-    assert [Path(f"{name}.html").read_text().count("<img") for name in ("train", "predict", "evaluate")] == [2, 1, 3]
+    assert [Path(f"{name}.html").read_text().count("<img") for name in ("fit", "predict", "evaluate")] == [2, 1, 3]
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,7 @@ def test_published_procedure_reports_its_rounds(adata):
 
 
 def test_published_procedure_ends_when_failing_clusters_share_no_edge():
-    data = select_genes(simulate_counts(200, 300, groups=2, log_fold=4), None, 300)
+    data = select_genes(simulate_counts(200, 300, groups=2, log_fold=2, marker_share=0.3), None, 300)
     expression, settings = log_normalize(data.by_gene, data.library), Settings("resolution", "ZIP", 0.05, 0)
     never = partial(knockoff_filter, q=0.05, selecting=False)
     outcome = lower_resolution(expression, rank_genes(expression), never, settings, np.random.default_rng(0))

@@ -67,7 +67,8 @@ def test_every_way_of_naming_a_gene(var):
 
 def test_symbols_and_ids_give_the_same_predictions(shared):
     adata = ad.read_h5ad(shared / "data" / "tcr_combined.h5ad")
-    model = recallx.train_expansion(adata, verbose=False)
+    with pytest.warns(recallx.RecallxWarning, match="hardly better than chance"):  # one skin patient validates
+        model = recallx.train_expansion(adata, verbose=False)
     by_symbol = ad.AnnData(
         adata.X,
         adata.obs[[]],

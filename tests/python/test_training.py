@@ -98,8 +98,8 @@ def test_lightgbm_reads_the_saved_trees_and_agrees(cohort):
 def test_calibration_recovers_a_known_line_and_never_reverses():
     rng = np.random.default_rng(0)
     labels = (rng.random(50_000) < expit(0.3 * (scores := rng.normal(4, 5, 50_000)) - 2)) * 1.0
-    assert calibrate(scores, labels) == pytest.approx((0.3, -2), rel=0.03)
-    assert 0 < calibrate(-scores, labels)[0] < 1e-3
+    assert calibrate(scores, labels, patients := np.arange(50_000) % 500) == pytest.approx((0.3, -2), rel=0.03)
+    assert 0 < calibrate(-scores, labels, patients)[0] < 2e-3
 
 
 @pytest.mark.parametrize("kind", ["logistic", "svm", "mlp", "autoencoder"])

@@ -49,8 +49,10 @@ test_that("split layers give the same predictions", {
 
 test_that("a model survives saveRDS and its own folder", {
   model <- TrainExpansion(t_cells, "lightgbm", n_trees = 10, verbose = FALSE)
-  saveRDS(model, file <- withr::local_tempfile())
-  folder <- SaveExpansionModel(model, withr::local_tempfile())
+  folder <- withr::local_tempdir()
+  file <- file.path(folder, "model.rds")
+  saveRDS(model, file)
+  SaveExpansionModel(model, folder)
   expect_identical(probability_of(t_cells, readRDS(file)), probability_of(t_cells, model))
   expect_identical(LoadExpansionModel(folder), model)
   expect_error(SaveExpansionModel(model, folder), "`overwrite = TRUE`", class = "recallx_error")
@@ -69,7 +71,8 @@ test_that("labels may be logical, and mistakes are in R's words", {
 test_that("contigs come as data frames or files", {
   with_tcr <- t_cells@meta.data[!is.na(t_cells$clone_id), ]
   tables <- split(data.frame(barcode = rownames(with_tcr), raw_clonotype_id = with_tcr$clone_id), with_tcr$sample)
-  write.csv(do.call(rbind, tables), file <- withr::local_tempfile(fileext = ".csv"))
+  file <- withr::local_tempfile(fileext = ".csv")
+  write.csv(do.call(rbind, tables), file)
   bare <- t_cells
   bare$expansion <- NULL
   for (contigs in list(tables, file)) {

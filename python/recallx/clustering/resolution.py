@@ -48,7 +48,7 @@ def lower_resolution(
     kmeans = settings.algorithm == "kmeans"
     graph = None if kmeans else shared_neighbours(nearest(points, NEIGHBOURS))
     name, level = settings.level_name, settings.start
-    labels, rounds = partition(points, graph, settings.algorithm, level, rng), []
+    labels, rounds = partition(points, graph, settings.algorithm, level, rng), list[dict[str, float]]()
     while True:
         pairs = all_pairs(labels.max() + 1)
         tests = each(judge, rank_sum_z(tested, labels, pairs))

@@ -103,7 +103,7 @@ def fingerprints(counts: Rows) -> np.ndarray:
 def _totals(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
     sums = np.empty(len(starts) - 1)
     for cell in range(len(sums)):
-        own, total = values[starts[cell] : starts[cell + 1]], 0
+        own, total = values[starts[cell] : starts[cell + 1]], np.int64(0)
         for at in range(len(own)):  # integer sums may be reordered, and so are vectorised
             total += np.int32(own[at])
         sums[cell] = total

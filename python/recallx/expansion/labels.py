@@ -125,7 +125,7 @@ def _receptors(sources: Any) -> pd.DataFrame:
         sources = [sources]
     if not len(sources):
         raise InputError("`contigs` is empty. Give at least one table.")
-    tables = []
+    tables: list[pd.DataFrame] = []
     for key, source in sources.items() if isinstance(sources, Mapping) else enumerate(sources):
         table = read_contigs(source)
         name = str(source) if isinstance(source, str | os.PathLike) else f"table {len(tables) + 1}"

@@ -78,7 +78,7 @@ class ExpansionModel:
         steps, effects = self.data_format, self.scorer.effects()
         if not isinstance(self.scorer, Trees):
             effects = effects * self.calibration[0] * (steps.sd > 0 if steps.zscore else steps.sd)
-        top = np.argsort(-abs(effects), kind="stable")[: min(n, np.count_nonzero(effects))]
+        top = np.argsort(-abs(effects), kind="stable")[: min(n, int(np.count_nonzero(effects)))]
         genes = [steps.genes[at] for at in top]
         symbols = [
             (steps.symbols and steps.symbols[at]) or known for at, known in zip(top, symbols_of(genes), strict=True)

@@ -50,7 +50,7 @@ def fetch(name: str) -> Path:
 def _download(kind: str, folder: Path) -> None:
     import pooch
 
-    folders, files, page = _ask("")["folder_structure"], [], 0
+    folders, files, page = _ask("")["folder_structure"], list[dict[str, Any]](), 0
     while len(files) == page * _PAGE_SIZE:
         page += 1
         files += _ask("/files", page=page, page_size=_PAGE_SIZE)

@@ -39,7 +39,7 @@ def from_files(read: Callable[[str], bytes], present: Collection[str], name: str
     if not steps.mean.shape == steps.sd.shape == (len(steps.genes),):
         raise ValueError("its gene statistics do not match its genes")
     settings = json.loads(read("parameters.json"), parse_constant=str) if "parameters.json" in present else {}
-    trees, tensors = "", {}
+    trees, tensors = "", dict[str, np.ndarray]()
     if "model.joblib" not in present:
         weights = read_checkpoint(read("best_ckpt.pt"))
         kind = "mlp" if "fc_net.input_ln.weight" in weights else "autoencoder"
@@ -61,7 +61,7 @@ def _chain(weights: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         return None if part is None else (part, *map(int, re.findall(r"\d+", module)))
 
     modules = (name.removesuffix(".weight") for name in weights if name.endswith(".weight"))
-    tensors, layer = {}, -1
+    tensors, layer = dict[str, np.ndarray](), -1
     for _, module in sorted((found, module) for module in modules if (found := place(module))):
         weight, bias = weights[f"{module}.weight"], weights[f"{module}.bias"]
         layer += weight.ndim == 2

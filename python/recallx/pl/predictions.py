@@ -69,7 +69,9 @@ def _curves(ax: Axes, evaluation: Evaluation, curve: str, metric: str, by: str |
     for at, name in enumerate([*strata, "overall"]):
         label = literal(f"{parts[name][2] or 'All cells'} ({evaluation.metrics.loc[name, metric]:.2f})")
         own = {"color": colormaps["tab10"](at), "label": label} if named else {"color": GREY}
-        style = {"color": "black", "label": label, "linewidth": 2} if name == "overall" else {"linewidth": 1, **own}
+        style: Any = (
+            {"color": "black", "label": label, "linewidth": 2} if name == "overall" else {"linewidth": 1, **own}
+        )
         ax.plot(lines[name]["x"], lines[name]["y"], marker="." if curve == "calibration" else "", **style)
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     title = metric.replace("_", " ")

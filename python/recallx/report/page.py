@@ -3,7 +3,7 @@
 import base64
 import io
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -25,7 +25,7 @@ _LIBRARIES = ("numpy", "scipy", "pandas", "anndata", "numba", "scikit-learn")
 class Section:
     title: str
     summary: str
-    plots: dict[str, Callable[..., Any]] = field(default_factory=dict)  # by caption; each draws on the `ax` given
+    plots: Mapping[str, Callable[..., Any]] = field(default_factory=dict)  # by caption; each draws on the `ax` given
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
 
 

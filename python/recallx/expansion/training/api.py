@@ -14,7 +14,7 @@ from ..evaluate import Evaluation
 from ..model import ExpansionModel
 from ..predict import PROBABILITY
 from .cohort import Cohort, Source
-from .fitting import check_options, fit
+from .fitting import announce, check_options, fit
 from .settings import settings_of
 from .split import patients_of
 from .task import Task
@@ -84,7 +84,7 @@ def train_expansion(
     check_whole("seed", seed, 0)
     with running(n_jobs, verbose), Source(data, label_key, split_by, genes, layer).opened() as cohort:
         model = fit(Task(cohort, *split(cohort, validation, seed), settings, seed), kind, checkpoint, device)
-        say(repr(model))
+        announce(model)
     return model
 
 

@@ -6,13 +6,16 @@ from importlib.util import find_spec
 import numpy as np
 from scipy.special import expit
 
-from ...errors import InputError
+from ...errors import InputError, warn
+from ...progress import say
 from ..metrics import tables
 from ..model import ExpansionModel, Scorer
 from .task import Task
 
 NETWORKS = ("mlp", "autoencoder")
-_LEAST_SLOPE = 1e-3
+_LEAST_SLOPE, _PRIOR_SD = 1e-3, 0.5
+_LIKENESS = 0.01  # the correlation among a patient's cells, so that each patient is worth at most 100
+_CHANCE = 0.55
 
 
 def require(package: str, purpose: str) -> None:
@@ -45,24 +48,33 @@ def fit(
         scorer, history = linear.fit(task, kind)
     cohort, scores = task.cohort, task.scores(scorer.score)
     labels = cohort.labels[task.validation]
-    slope, intercept = calibrate(scores, labels)
+    slope, intercept = calibrate(scores, labels, cohort.patients.of_cell[task.validation])
     metrics = tables(labels, expit(slope * scores + intercept), cohort.strata.iloc[task.validation], None)[0]
     record = {"settings": task.settings | {"seed": task.seed}, "history": history, "metrics": metrics}
     seen = np.sort(cohort.fingerprints[task.train])
     return ExpansionModel(kind, kind, task.steps, scorer, (slope, intercept), **record, training_cells=seen)
 
 
-def calibrate(scores: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
-    """Platt's slope and intercept. His softened labels keep them finite, and the slope never reverses the ranking."""
+def announce(model: ExpansionModel) -> None:
+    say(repr(model))
+    if (auroc := model.metrics.loc["overall", "AUROC"]) < _CHANCE:
+        warn(f"The model is hardly better than chance on the validation patients (AUROC {auroc:.2f}). Add patients.")
+
+
+def calibrate(scores: np.ndarray, labels: np.ndarray, patients: np.ndarray) -> tuple[float, float]:
+    """Platt's slope and intercept, drawn towards the model's own log-odds when there are few patients.
+
+    One odd patient could otherwise flatten every prediction. The slope never reverses the ranking.
+    """
     from scipy.optimize import minimize
 
-    positives, centre, spread = labels.sum(), scores.mean(), scores.std() or 1
-    targets = np.where(labels > 0, (positives + 1) / (positives + 2), 1 / (len(labels) - positives + 2))
-    design = np.column_stack([(scores - centre) / spread, np.ones(len(scores))])
+    weights = 1 / (1 + _LIKENESS * np.bincount(patients)[patients])
+    design, prior = np.column_stack([scores, np.ones(len(scores))]), np.array([1.0, 0.0])
 
     def loss(line: np.ndarray) -> tuple[float, np.ndarray]:
-        odds = design @ line
-        return (np.logaddexp(0, odds) - targets * odds).mean(), (expit(odds) - targets) @ design / len(odds)
+        odds, away = design @ line, (line - prior) / _PRIOR_SD
+        value = weights @ (np.logaddexp(0, odds) - labels * odds) + away @ away / 2
+        return value, (weights * (expit(odds) - labels)) @ design + away / _PRIOR_SD
 
-    slope, intercept = minimize(loss, [1, 0], jac=True, bounds=[(_LEAST_SLOPE, None), (None, None)], tol=1e-12).x
-    return float(slope / spread), float(intercept - slope * centre / spread)
+    slope, intercept = minimize(loss, prior, jac=True, bounds=[(_LEAST_SLOPE, None), (None, None)], tol=1e-12).x
+    return float(slope), float(intercept)

@@ -61,7 +61,7 @@ class _Fit:
         steepest = _top_variance(sample, self.centre, rng) + variance / min(settings["batch_size"], cells)
         self.rate = 1 / (_CURVATURE * steepest)
         # The noise in a gene's mean gradient, and the ridge of a prior under which scores have unit variance.
-        noise = task.targets[task.train].std() * np.sqrt(variance / max(np.count_nonzero(task.steps.sd), 1) / cells)
+        noise = task.targets[task.train].std() * np.sqrt(variance / (np.count_nonzero(task.steps.sd) or 1) / cells)
         l1 = np.repeat(_L1, len(_L2)) * noise if settings["l1"] is None else np.full(WIDTH, settings["l1"])
         l2 = np.tile(_L2, len(_L1)) * variance / cells if settings["l2"] is None else np.full(WIDTH, settings["l2"])
         self.l1, self.l2, self.steps = l1.astype(np.float32), l2.astype(np.float32), 0

@@ -39,7 +39,7 @@ class _SparseProduct(torch.autograd.Function):
         return torch.from_numpy(cells.times(panels.detach().numpy()))
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         return torch.from_numpy(ctx.cells.transposed_times(gradient.contiguous().numpy())), None
 
 

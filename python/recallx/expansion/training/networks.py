@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -125,13 +126,22 @@ class _Run:
     def _update(self) -> None:
         """AdamW as a function: its class imports torch's compiler, which takes seconds. Only matrices decay."""
         for decays in (True, False):
-            own = {name: x for name, x in self.parameters.items() if ("bias" not in name and x.ndim > 1) == decays}
+            own: dict[str, Any] = {
+                name: x for name, x in self.parameters.items() if ("bias" not in name and x.ndim > 1) == decays
+            }
             first, second, steps = ([self.moments[f"{part}.{name}"] for name in own] for part in ("1", "2", "steps"))
             rates = {
                 "lr": self.task.settings["learning_rate"],
                 "weight_decay": self.task.settings["weight_decay"] * decays,
             }
-            usual = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False, "fused": True}
+            usual: dict[str, Any] = {
+                "beta1": 0.9,
+                "beta2": 0.999,
+                "eps": 1e-8,
+                "amsgrad": False,
+                "maximize": False,
+                "fused": True,
+            }
             adamw(list(own.values()), [x.grad for x in own.values()], first, second, [], steps, **rates, **usual)
         self.learner.zero_grad()
 

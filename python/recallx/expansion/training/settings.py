@@ -9,7 +9,7 @@ import numpy as np
 from ...errors import InputError, check_between, check_choice, check_whole, listing
 from ..model import KINDS
 
-_PIPELINE = {"target_sum": 10_000, "log": True, "zscore": True, "clip": 3}
+_PIPELINE: dict[str, Any] = {"target_sum": 10_000, "log": True, "zscore": True, "clip": 3}
 _AUGMENTATION = {"mask_rate": 0.0, "noise_sd": 1e-4, "soft_loss_beta": None}
 _LINEAR = _PIPELINE | _AUGMENTATION | {"epochs": 100, "patience": 3, "batch_size": 64, "l1": None, "l2": None}
 _NETWORK = {

@@ -37,7 +37,7 @@ class Patients:
         """Whether each cell is for validation. Both sides get both classes."""
         if isinstance(validation, numbers.Real) or not np.size(validation):
             check_between("validation", validation, 0, 1)
-            count = int(np.clip(round(np.multiply(validation, len(self.names))), 1, max(len(self.names) - 1, 1)))
+            count = int(np.clip(np.round(np.multiply(validation, len(self.names))), 1, max(len(self.names) - 1, 1)))
             rng = np.random.default_rng(seed)
             choices = [self.interleaved(rng)[:count] for _ in range(_ATTEMPTS)]
             choices += [rng.permutation(len(self.names))[:count] for _ in range(_ATTEMPTS)]

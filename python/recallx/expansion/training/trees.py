@@ -49,7 +49,9 @@ def fit(task: Task) -> tuple[Trees, pd.DataFrame]:
 
     def record(probability: np.ndarray, data: lightgbm.Dataset) -> tuple[str, float, bool]:
         if data is train:
-            losses.append(-np.log(np.where(train.get_label(), probability, 1 - probability).clip(1e-15)).mean())
+            losses.append(
+                -np.log(np.where(task.cohort.labels[task.train], probability, 1 - probability).clip(1e-15)).mean()
+            )
         else:
             watch.record(losses[-1], probability)
         return "", 0.0, True

@@ -15,7 +15,7 @@ from ...progress import running, say, talking
 from ..model import ExpansionModel
 from .api import split
 from .cohort import Cohort, Source
-from .fitting import check_options, fit, require
+from .fitting import announce, check_options, fit, require
 from .settings import settings_of
 from .task import Task
 
@@ -111,7 +111,7 @@ def tune_expansion(
         rows = [
             {"trial": at + 1, "merit": x.value, **x.user_attrs["settings"]} for at, x in enumerate(_finished(study))
         ]
-        say(repr(model))
+        announce(model)
     return replace(model, trials=pd.DataFrame(rows).map(lambda value: str(value) if isinstance(value, list) else value))
 
 
