@@ -141,7 +141,7 @@ as_evaluation <- function(parts) {
   structure(parts, class = "recallx_evaluation")
 }
 
-#' @export
+#' @exportS3Method base::print
 print.recallx_evaluation <- function(x, ...) {
   writeLines(x$description)
   invisible(x)

@@ -59,7 +59,7 @@ ExpansionInput <- function(seurat_obj, model = "baseline", assay = NULL) {
   `dimnames<-`(values, list(cells_of(seurat_obj), model$genes))
 }
 
-#' @export
+#' @exportS3Method base::print
 print.recallx_model <- function(x, ...) {
   writeLines(x$description)
   invisible(x)

@@ -41,11 +41,13 @@ PlotVerdicts <- function(seurat_obj, key = "recall_clusters") {
     x = c(pairs$cluster_1, pairs$cluster_2), y = c(pairs$cluster_2, pairs$cluster_1),
     verdict = rep(pairs$verdict, 2), markers = rep(pairs$n_markers, 2)
   )
-  counts <- ggplot2::geom_text(aes(label = .data$markers), colour = ifelse(tiles$verdict == "distinct", "white", "black"), size = 3)
+  ink <- ifelse(tiles$verdict == "distinct", "white", "black")
+  counts <- ggplot2::geom_text(aes(label = .data$markers), colour = ink, size = 3)
+  fills <- c(distinct = inks$blue, gradient = inks$orange, noise = inks$grey)
   few <- length(names) <= 16 && nrow(tiles) > 0
   ggplot(tiles, aes(.data$x, .data$y, fill = .data$verdict)) +
     list(ggplot2::geom_tile(colour = "white", show.legend = TRUE), if (few) counts) +
-    ggplot2::scale_fill_manual(values = c(inks$blue, inks$orange, inks$grey), limits = c("distinct", "gradient", "noise")) +
+    ggplot2::scale_fill_manual(values = fills, limits = names(fills)) +
     ggplot2::scale_x_discrete(limits = names) +
     ggplot2::scale_y_discrete(limits = rev(names)) +
     ggplot2::coord_fixed() +
@@ -90,11 +92,13 @@ pair_test <- function(record, pair) {
     fail("No pair was tested, since the clustering ended with one cluster. Plot the calibration path.")
   }
   merged <- if (is.null(pairs$final)) logical(nrow(pairs)) else !pairs$final
-  row <- if (is.null(pair)) order(merged, pairs$n_markers) else which(pairs$cluster_1 %in% pair & pairs$cluster_2 %in% pair)
+  named <- pairs$cluster_1 %in% pair & pairs$cluster_2 %in% pair
+  row <- if (is.null(pair)) order(merged, pairs$n_markers) else which(named)
   if (is.na(row <- row[1])) {
     fail("`pair` was not tested. Choose one of ", toString(paste(pairs$cluster_1, "/", pairs$cluster_2), 200), ".")
   }
-  genes <- data.frame(W = record$W[row, ], real = record$gene_evidence[row, ], knockoff = record$knockoff_evidence[row, ])
+  genes <- data.frame(W = record$W[row, ], real = record$gene_evidence[row, ])
+  genes$knockoff <- record$knockoff_evidence[row, ]
   genes <- genes[order(-genes$W), ]
   genes$selected <- seq_len(nrow(genes)) <= pairs$n_markers[row]
   title <- sprintf("%s against %s: %d markers", pairs$cluster_1[row], pairs$cluster_2[row], pairs$n_markers[row])

@@ -115,3 +115,8 @@ def test_expansion_jobs_agree_and_models_cross_both_ways(rscript, tmp_path):
             np.testing.assert_allclose(found.loc[expected.index, expected.columns], expected, rtol=1e-12)
     for found in (pd.read_csv(tmp_path / "r_baseline.csv"), ad.read_h5ad(tmp_path / "labelled.h5ad").obs):
         np.testing.assert_array_equal(found["clone_id_size"], recallx.label_expansion(adata)["clone_id_size"])
+
+
+def test_the_readme_runs_in_r(rscript, request):
+    code = (request.config.rootpath / "README.md").read_text().split("```r\n")[1].split("```")[0]
+    assert "non-expanded expanded <NA>" in rscript(code)

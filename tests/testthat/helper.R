@@ -4,9 +4,9 @@ three <- SimulateCounts(450, 1000, groups = 3, batches = 2, batch_sd = 0)
 
 counts_of <- function(object) {
   if (packageVersion("SeuratObject") >= "5") {
-    return(LayerData(object, "counts", assay = "RNA"))
+    return(SeuratObject::LayerData(object, "counts", assay = "RNA"))
   }
-  GetAssayData(object, "counts", "RNA")
+  SeuratObject::GetAssayData(object, "counts", "RNA")
 }
 
 clusters_of <- function(object, ...) {
@@ -14,12 +14,12 @@ clusters_of <- function(object, ...) {
 }
 
 expect_same_groups <- function(found, truth) {
-  expect_gt(sum(apply(table(found, truth), 2, max)) / length(truth), 0.97)
-  expect_equal(length(unique(found)), length(unique(truth)))
+  testthat::expect_gt(sum(apply(table(found, truth), 2, max)) / length(truth), 0.97)
+  testthat::expect_equal(length(unique(found)), length(unique(truth)))
 }
 
 shared_file <- function(...) {
-  skip_if(Sys.getenv("RECALLX_TEST_DATA") == "", "RECALLX_TEST_DATA is not set")
+  testthat::skip_if(Sys.getenv("RECALLX_TEST_DATA") == "", "RECALLX_TEST_DATA is not set")
   file.path(Sys.getenv("RECALLX_TEST_DATA"), ...)
 }
 

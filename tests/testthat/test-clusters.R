@@ -15,7 +15,8 @@ test_that("clusters, identities, record and command are written", {
 test_that("recall's arguments come first, in recall's order", {
   found <- FindClustersRecall(three, 0.6, 0.2, 20, 1:8, "leiden", "ZIP", "RNA", 1, 8000 * 1024^2, FALSE)
   settings <- Misc(found, "recall_clusters")$settings
-  expect_identical(settings[c("resolution", "dims", "algorithm")], list(resolution = 0.6, dims = 1:8, algorithm = "leiden"))
+  expected <- list(resolution = 0.6, dims = 1:8, algorithm = "leiden")
+  expect_identical(settings[names(expected)], expected)
 })
 
 test_that("one population has an empty but well-formed record", {

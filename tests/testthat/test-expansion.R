@@ -56,7 +56,8 @@ test_that("a model survives saveRDS and its own folder", {
   expect_identical(probability_of(t_cells, readRDS(file)), probability_of(t_cells, model))
   expect_identical(LoadExpansionModel(folder), model)
   expect_error(SaveExpansionModel(model, folder), "`overwrite = TRUE`", class = "recallx_error")
-  expect_output(print(model), "lightgbm")
+  expect_identical(capture.output(model), strsplit(model$description, "\n")[[1]])
+  expect_identical(ListExpansionModels()["baseline", "ready"], TRUE)
 })
 
 test_that("labels may be logical, and mistakes are in R's words", {

@@ -30,7 +30,7 @@ def fit_copula(ranked: RankedGenes, covariates: np.ndarray, factors: int = MOST_
     )
     sparse = sp.csc_array((values, ranked.cells, ranked.indptr), (cells, genes))
     scores = regress_out(sparse, covariates)
-    varying, freedom = np.count_nonzero(shown), cells - np.linalg.matrix_rank(covariates)
+    varying, freedom = int(np.count_nonzero(shown)), cells - np.linalg.matrix_rank(covariates)
     count = min(factors, varying - 1, freedom - 1)
     if count < 1:
         return np.zeros((genes, 0), np.float32)

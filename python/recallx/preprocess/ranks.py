@@ -46,7 +46,7 @@ def _pack(value_bits: np.ndarray, cells: np.ndarray, indptr: np.ndarray, cell_bi
 
 @kernel
 def _unpack(keys: np.ndarray, cell_bits: int, cells: np.ndarray, tied: np.ndarray) -> None:
-    previous = -1
+    previous = np.int64(-1)
     for at in range(len(keys)):
         key = np.int64(keys[at])
         cells[at], tied[at] = key & ((1 << cell_bits) - 1), key >> cell_bits == previous

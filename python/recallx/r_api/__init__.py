@@ -32,7 +32,7 @@ def run(job: str, arguments: dict[str, Any], show: Callable[[str], None]) -> dic
         warnings.simplefilter("always", recallx.RecallxWarning)
         try:
             function = getattr(objects, job, None) or getattr(models, job, None) or getattr(recallx, job)
-            value = to_r(function(**{name: from_r(given) for name, given in arguments.items()}))
+            value = to_r(function(**{name: from_r(given) for name, given in dict(arguments).items()}))
         except InputError as fault:
             error = str(fault)
     said = [str(warning.message) for warning in caught if issubclass(warning.category, UserWarning | RuntimeWarning)]
