@@ -1,29 +1,50 @@
-# Moving counts to Python.
+# Showing counts to Python.
 
 other_genes <- "(other genes)"
 block_values <- 2e7
 
-# An AnnData of the `needed` genes, or of all. The rest cross as one sum for each cell, which keeps its library size.
-# With `all_names` they stay in `var`, empty, since the meaning of an old symbol depends on the other names.
-cross_bridge <- function(seurat_obj, assay, obs, var, needed = NULL, obsm = list(), uns = list(), all_names = FALSE) {
-  genes <- rownames(var)
-  partial <- length(needed) > 0 && !all(genes %in% needed)
-  if (partial) {
-    var <- var[c(which(all_names | genes %in% needed), NA), , drop = FALSE]
-    genes <- c(genes[all_names | genes %in% needed], other_genes)
-  }
-  gatherer <- core()$Gatherer(length(genes))
-  for (layer in count_layers(seurat_obj@assays[[assay]])) {
-    rows <- match(layer$genes, genes)
-    rows[partial & !layer$genes %in% needed] <- NA
+# Python reads a dgCMatrix in place. Any other kind of matrix is converted in blocks, of the `needed` genes only if they
+# are named. The rest then cross as one sum for each cell, which keeps its library size.
+cross_bridge <- function(seurat_obj, assay, obs, var, needed = NULL, obsm = list(), uns = list()) {
+  layers <- count_layers(seurat_obj@assays[[assay]])
+  in_place <- vapply(layers, function(layer) inherits(layer$matrix, "dgCMatrix"), logical(1))
+  partial <- !all(in_place) && length(needed) > 0
+  genes <- c(rownames(var), if (partial) other_genes)
+  joined <- core()$Layers(length(cells_of(seurat_obj)), length(genes), r_library())
+  for (at in seq_along(layers)) {
+    layer <- layers[[at]]
     cells <- match(layer$cells, cells_of(seurat_obj))
+    if (in_place[at]) {
+      lend(joined, layer$matrix, match(layer$genes, genes), cells)
+      next
+    }
+    kept <- !partial | layer$genes %in% needed
     for (columns in column_blocks(layer$matrix)) {
-      block <- if (length(columns) == length(cells)) layer$matrix else layer$matrix[, columns, drop = FALSE]
-      send_block(gatherer, as_sparse(block), rows, cells[columns])
+      block <- as_sparse(layer$matrix[, columns, drop = FALSE])
+      if (partial) {
+        block <- as_sparse(rbind(block[kept, , drop = FALSE], colSums(block[!kept, , drop = FALSE])))
+      }
+      lend(joined, block, match(c(layer$genes[kept], if (partial) other_genes), genes), cells[columns])
     }
   }
+  var <- var[match(genes, rownames(var)), , drop = FALSE]
   tables <- list(obs = encode_table(obs, cells_of(seurat_obj)), var = encode_table(var, genes))
-  gatherer$anndata(c(tables, list(obsm = obsm, uns = uns)))
+  joined$annotated(c(tables, list(obsm = obsm, uns = uns)))
+}
+
+# The function keeps `counts` alive for as long as Python holds it.
+lend <- function(joined, counts, rows, cells) {
+  if (anyNA(c(rows, cells)) || !identical(dim(counts), c(length(rows), length(cells)))) {
+    fail("The counts of `seurat_obj` do not match its genes and cells. Build it again with CreateSeuratObject().")
+  }
+  addresses <- list(rlang::obj_address(counts@x), rlang::obj_address(counts@i))
+  joined$add(addresses, as_array(counts@p), as_array(rows - 1L), as_array(cells - 1L), function() counts)
+}
+
+# NULL, if R is not built as a library, stands for the running program.
+r_library <- function() {
+  paths <- c(file.path(R.home("lib"), c("libR.so", "libR.dylib")), file.path(R.home("bin"), "R.dll"))
+  Find(file.exists, paths)
 }
 
 as_sparse <- function(block) {
@@ -38,17 +59,6 @@ column_blocks <- function(counts) {
   split(seq_len(ncol(counts)), as.integer(values %/% block_values))
 }
 
-send_block <- function(gatherer, block, rows, cells) {
-  rest <- NULL
-  if (anyNA(rows)) {
-    totals <- colSums(block)
-    block <- block[!is.na(rows), , drop = FALSE]
-    rest <- as_array(unname(totals - colSums(block)))
-  }
-  places <- list(as_array(rows[!is.na(rows)] - 1L), as_array(cells - 1L))
-  gatherer$add(as_array(block@x), as_array(block@i), as_array(block@p), places[[1]], places[[2]], rest)
-}
-
 # What clustering needs: the variable genes, the named metadata columns and one reduction.
 for_clustering <- function(seurat_obj, assay, batch = NULL, reduction = NULL, labels = list()) {
   genes <- rownames(seurat_obj@assays[[assay]])
@@ -59,7 +69,7 @@ for_clustering <- function(seurat_obj, assay, batch = NULL, reduction = NULL, la
   cross_bridge(seurat_obj, assay, obs, data.frame(highly_variable = genes %in% chosen, row.names = genes), chosen, obsm)
 }
 
-# A path stays a path. With a model, only the genes that it reads get their counts.
+# What expansion needs: the metadata, and the genes under all their names. A path stays a path.
 for_expansion <- function(seurat_obj, assay, model = NULL, columns = TRUE) {
   if (is.character(seurat_obj) && length(seurat_obj) == 1) {
     if (!is.null(assay)) {
@@ -71,11 +81,10 @@ for_expansion <- function(seurat_obj, assay, model = NULL, columns = TRUE) {
   assay <- counts_assay(seurat_obj, assay)
   var <- gene_table(seurat_obj, assay)
   var <- var[vapply(var, function(column) is.character(column) || is.factor(column), logical(1))]
-  needed <- if (!is.null(model)) rownames(var)[call_core("needed_by_model", model = model, var = var)]
-  if (2 * length(needed) > nrow(var)) {
-    needed <- NULL # cutting out the few others would cost more than it saves
-  }
-  cross_bridge(seurat_obj, assay, text_as_factors(seurat_obj@meta.data[columns]), var, needed, all_names = TRUE)
+  cross_bridge(
+    seurat_obj, assay, text_as_factors(seurat_obj@meta.data[columns]), var,
+    needed = if (!is.null(model)) rownames(var)[call_core("needed_by_model", model = model, var = var)]
+  )
 }
 
 metadata_only <- function(seurat_obj) {

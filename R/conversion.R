@@ -29,7 +29,7 @@ SeuratToAnnData <- function(seurat_obj, assay = NULL) {
   if (length(obsm)) {
     details$reductions <- lapply(seurat_obj@reductions, reduction_details)
   }
-  cross_bridge(seurat_obj, assay, obs, var, obsm = obsm, uns = list(seurat = details))
+  core()$as_anndata(cross_bridge(seurat_obj, assay, obs, var, obsm = obsm, uns = list(seurat = details)))
 }
 
 reduction_details <- function(reduction) {

@@ -102,7 +102,8 @@ PlotTopGenes <- function(model, n = 20) {
 
 #' Plot predicted expansion
 #'
-#' The mean predicted probability by one metadata column, as bars, or by two, as tiles.
+#' The mean predicted probability by one metadata column, as bars, or by two, as tiles. Groups with under 5 scored
+#' cells are blank.
 #'
 #' @inheritParams SummarizeExpansion
 #' @return A ggplot.
@@ -116,6 +117,7 @@ PlotExpansion <- function(seurat_obj, group.by = NULL) {
     fail("`group.by` names ", length(keys), " columns. Give one or two.")
   }
   table[keys] <- lapply(table[keys], as.factor)
+  table$mean_probability[table$scored < 5] <- NA
   measure <- "Mean probability of expansion"
   layers <- if (length(keys) == 1) {
     bars <- ggplot2::geom_col(aes(y = .data$mean_probability), fill = inks$blue, na.rm = TRUE)

@@ -15,7 +15,8 @@ PlotExpansion(seurat_obj, group.by = NULL)
 A ggplot.
 }
 \description{
-The mean predicted probability by one metadata column, as bars, or by two, as tiles.
+The mean predicted probability by one metadata column, as bars, or by two, as tiles. Groups with under 5 scored
+cells are blank.
 }
 \examples{
 \dontshow{if (recallx:::python_is_chosen()) withAutoprint(\{ # examplesIf}

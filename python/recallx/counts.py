@@ -54,7 +54,7 @@ def _own_copy(block: Any) -> sp.csr_array:
     return copy
 
 
-def _rows_of(matrix: Any, rows: slice) -> Any:
+def rows_of(matrix: Any, rows: slice) -> Any:
     if not sp.issparse(matrix):
         return matrix[rows]
     view = sp.csr_array((rows.stop - rows.start, matrix.shape[1]), dtype=matrix.dtype)
@@ -96,14 +96,14 @@ class Counts:
         if _is_dask(self.matrix):
             results = _map_dask(self.matrix, function)
         else:
-            read = ((_rows_of(self.matrix, rows), rows) for rows in blocks)
+            read = ((rows_of(self.matrix, rows), rows) for rows in blocks)
             results = stream(lambda item: function(_checked(item[0], item[1].start), item[1]), read)
         with self._naming_bad_values():
             yield from track(results, task, len(blocks))
 
     def read(self, rows: slice) -> sp.csr_array:
         """One checked block of consecutive cells, for work that takes them in an order of its own."""
-        block = _rows_of(self.matrix, rows)
+        block = rows_of(self.matrix, rows)
         with self._naming_bad_values():
             return _checked(block.compute() if _is_dask(block) else block, rows.start)
 
@@ -134,7 +134,7 @@ def _map_dask(array: Any, function: Callable[[sp.csr_array, slice], R]) -> Itera
     def in_blocks(function: Callable[[sp.csr_array, slice], R], chunk: Any, first: int) -> list[R]:
         chunk = chunk.tocsr() if sp.issparse(chunk) else chunk
         parts = ((rows, slice(first + rows.start, first + rows.stop)) for rows in spans(chunk.shape[0], BLOCK_CELLS))
-        return [function(_checked(_rows_of(chunk, rows), cells.start), cells) for rows, cells in parts]
+        return [function(_checked(rows_of(chunk, rows), cells.start), cells) for rows, cells in parts]
 
     # Blocks end where they do in memory, so sums agree to the last bit. The function is sent to each worker once.
     array = array.rechunk((max(array.chunksize[0] // BLOCK_CELLS, 1) * BLOCK_CELLS, -1))

@@ -47,6 +47,25 @@ test_that("split layers give the same predictions", {
   expect_identical(probability_of(parted), probability_of(t_cells))
 })
 
+test_that("dense counts, which cross in blocks of the needed genes, give the same results", {
+  skip_if(packageVersion("SeuratObject") < "5")
+  local_mocked_bindings(block_values = 50000)
+  dense <- t_cells
+  dense@assays$RNA@layers$counts <- as.matrix(dense@assays$RNA@layers$counts)
+  expect_identical(probability_of(dense), probability_of(t_cells))
+  VariableFeatures(dense) <- VariableFeatures(t_cells) <- rownames(dense)[1:200]
+  expect_identical(clusters_of(dense), clusters_of(t_cells))
+})
+
+test_that("counts that Python holds outlive their object in R", {
+  expected <- probability_of(t_cells, cells = "all")
+  view <- recallx:::for_expansion(unserialize(serialize(t_cells, NULL)), NULL)
+  gc()
+  replicate(20, rep(-1, length(counts_of(t_cells)@x)))
+  found <- recallx:::call_core("predict_expansion", data = view, cells = "all", verbose = FALSE)
+  expect_identical(found$expansion_probability, expected)
+})
+
 test_that("a model survives saveRDS and its own folder", {
   model <- TrainExpansion(t_cells, "lightgbm", n_trees = 10, verbose = FALSE)
   folder <- withr::local_tempdir()

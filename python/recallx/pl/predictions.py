@@ -14,6 +14,7 @@ from ..expansion.summary import summarize_expansion
 from .style import BLUE, GREY, RED, canvas, literal, name_ticks
 
 _MOST_NAMED = 10
+_LEAST_SCORED = 5  # a stray scored cell must not colour a cluster of NK cells
 
 
 def roc(evaluation: Evaluation, by: str | None = None, *, ax: Axes | None = None) -> Axes:
@@ -119,6 +120,8 @@ def top_genes(model: Any, n: int = 20, *, ax: Axes | None = None) -> Axes:
 def expansion(data: Any, groupby: str | list[str] | None = None, *, ax: Axes | None = None) -> Axes:
     """The mean predicted probability by one column, as bars, or by two. By default, sample and cluster.
 
+    Groups with under 5 scored cells are blank.
+
     Examples
     --------
     >>> import recallx
@@ -130,7 +133,7 @@ def expansion(data: Any, groupby: str | list[str] | None = None, *, ax: Axes | N
     keys = list(table.columns[: table.columns.get_loc("cells")])
     if len(keys) > 2:
         raise InputError(f"`groupby` names {len(keys)} columns. Give one or two.")
-    values = table.set_index(keys)["mean_probability"]
+    values = table.set_index(keys)["mean_probability"].where(table["scored"].to_numpy() >= _LEAST_SCORED)
     if len(keys) == 1:
         ax = canvas(ax, title="Predicted expansion", xlabel=keys[0], ylabel=measure)
         ax.bar(np.arange(len(values)), values, color=BLUE)

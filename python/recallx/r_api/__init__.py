@@ -10,7 +10,8 @@ import recallx
 
 from ..errors import InputError
 from . import models, objects
-from .objects import Gatherer as Gatherer
+from .counts import Layers as Layers
+from .counts import as_anndata as as_anndata
 from .tables import from_r, to_r
 
 version = recallx.__version__

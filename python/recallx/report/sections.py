@@ -57,7 +57,7 @@ def prediction_section(adata: Any, record: dict[str, Any], groupby: list[str] | 
     groupby = groupby or [name for name in USUAL_GROUPS if name in adata.obs]
     if not groupby:
         return Section("Predicted expansion", summary, tables=tables)
-    plots = {"Blank groups have no scored cells.": partial(predictions.expansion, adata, groupby[:2])}
+    plots = {"Blank groups have under 5 scored cells.": partial(predictions.expansion, adata, groupby[:2])}
     return Section("Predicted expansion", summary, plots, tables | {"By group": summarize_expansion(adata, groupby)})
 
 

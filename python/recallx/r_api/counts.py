@@ -1,0 +1,78 @@
+"""A Seurat object's counts, read where they lie in R's memory.
+
+reticulate would copy every vector that has no dimensions, which takes several times as long as a prediction.
+"""
+
+import ctypes
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import anndata as ad
+import numpy as np
+import scipy.sparse as sp
+
+from ..counts import BLOCK_CELLS, rows_of
+from ..threads import spans
+from .tables import from_r
+
+
+class _Part(NamedTuple):
+    counts: sp.csr_array
+    genes: np.ndarray | None  # the place of each of its genes, unless they are all in place
+    cells: np.ndarray  # the places of its cells, ascending
+    order: np.ndarray  # the row of each of those
+
+
+class Layers:
+    """One matrix of cells by genes, joined on demand from dgCMatrix objects that each hold some of them."""
+
+    def __init__(self, cells: int, genes: int, r_library: str | None) -> None:
+        self.shape, self._parts = (cells, genes), list[_Part]()
+        self._data_of = ctypes.CDLL(r_library).DATAPTR_RO  # of R's public C interface
+        self._data_of.argtypes, self._data_of.restype = [ctypes.c_void_p], ctypes.c_void_p
+
+    def add(self, addresses: list[str], p: np.ndarray, genes: np.ndarray, cells: np.ndarray, owner: Any) -> None:
+        """The addresses of a matrix's slots x and i, its slot p, and where its rows and columns belong.
+
+        R neither frees nor changes the matrix while Python holds `owner`, and each array holds it.
+        """
+
+        def view(address: str, kind: Any) -> np.ndarray:
+            memory = (kind * int(p[-1])).from_address(self._data_of(int(address, 16)))
+            memory.owner = owner
+            return np.frombuffer(memoryview(memory).toreadonly(), kind)
+
+        counts = sp.csr_array((len(cells), len(genes)))
+        counts.data, counts.indices = map(view, addresses, (ctypes.c_double, ctypes.c_int))
+        counts.indptr, in_place = p.copy(), np.array_equal(genes, np.arange(len(genes)))
+        self._parts.append(_Part(counts, None if in_place else genes.copy(), np.sort(cells), np.argsort(cells)))
+
+    def __getitem__(self, rows: slice) -> sp.csr_array:
+        blocks, size = [], rows.stop - rows.start
+        for counts, genes, cells, order in self._parts:
+            first, last = np.searchsorted(cells, [rows.start, rows.stop])
+            if first < last:
+                blocks.append(self._placed(counts, genes, order[first:last], cells[first:last] - rows.start, size))
+        return sum(blocks[1:], blocks[0]) if blocks else sp.csr_array((size, self.shape[1]))
+
+    def _placed(self, counts: Any, genes: Any, own: np.ndarray, places: np.ndarray, size: int) -> sp.csr_array:
+        """The rows `own` of a part, at these places in a block that is otherwise empty."""
+        taken = rows_of(counts, slice(own[0], own[-1] + 1)) if (np.diff(own) == 1).all() else counts[own]
+        block = sp.csr_array((size, self.shape[1]))
+        block.data, block.indices = taken.data, taken.indices if genes is None else genes[taken.indices]
+        block.indptr[places + 1] = np.diff(taken.indptr)
+        block.indptr = block.indptr.cumsum(dtype=np.int32)
+        return block
+
+    def annotated(self, parts: dict[str, Any]) -> SimpleNamespace:
+        """What the core reads of an AnnData, for the length of one call."""
+        parts = from_r(parts)
+        obs, var, obsm = parts["obs"], parts["var"], {name: np.array(x) for name, x in (parts["obsm"] or {}).items()}
+        sizes = {"obs_names": obs.index, "var_names": var.index, "n_obs": len(obs), "n_vars": len(var)}
+        return SimpleNamespace(X=self, layers={}, obs=obs, var=var, obsm=obsm, uns=parts["uns"] or {}, **sizes)
+
+
+def as_anndata(view: SimpleNamespace) -> ad.AnnData:
+    """With its own copy of the counts."""
+    blocks = [view.X[rows].astype(np.float32) for rows in spans(view.n_obs, 16 * BLOCK_CELLS)]
+    return ad.AnnData(sp.csr_matrix(sp.vstack(blocks)), view.obs, view.var, uns=view.uns, obsm=view.obsm)
