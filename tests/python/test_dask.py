@@ -54,6 +54,15 @@ def test_lazy_files_on_a_cluster(client, cells, expected, name):
         np.testing.assert_array_equal(found, wanted)
 
 
+def test_tuning_spreads_over_the_workers(client, cells, tmp_path):
+    before = client.run(lambda dask_worker: dask_worker.state.executed_count)
+    options = {"n_trials": 4, "storage": tmp_path / "trials.log", "client": client, "verbose": False}
+    model = recallx.tune_expansion(cells[1] / "cells.h5ad", **options)
+    after = client.run(lambda dask_worker: dask_worker.state.executed_count)
+    assert sum(after.values()) - sum(before.values()) == 2
+    assert (len(model.trials), model.history["merit"].max()) == (4, model.trials["merit"].max())
+
+
 def test_a_worker_that_dies_changes_nothing(client, cells, tmp_path):
     def die_once(block, block_id=None):
         if block_id and block_id[0] == 1 and not (mark := tmp_path / f"died-{task}").exists():
@@ -68,6 +77,7 @@ def test_a_worker_that_dies_changes_nothing(client, cells, tmp_path):
         job(plain := cells[0].copy(), verbose=False)
         pd.testing.assert_frame_equal(adata.obs, plain.obs, check_exact=True)
         assert (tmp_path / f"died-{task}").exists()
+    client.wait_for_workers(1)
 
 
 def test_a_bad_value_is_named_from_a_worker(client, cells):
@@ -89,12 +99,3 @@ def test_the_command_line_takes_a_scheduler(client, cells, tmp_path, monkeypatch
     assert client.run(lambda dask_worker: dask_worker.state.executed_count) != before
     expected = recallx.predict_expansion(cells[0].copy(), verbose=False)["expansion_probability"]
     np.testing.assert_allclose(pd.read_csv(Path(tmp_path / "out.csv"))["expansion_probability"], expected, rtol=1e-6)
-
-
-def test_tuning_spreads_over_the_workers(client, cells, tmp_path):
-    before = client.run(lambda dask_worker: dask_worker.state.executed_count)
-    options = {"n_trials": 4, "storage": tmp_path / "trials.log", "client": client, "verbose": False}
-    model = recallx.tune_expansion(cells[1] / "cells.h5ad", **options)
-    after = client.run(lambda dask_worker: dask_worker.state.executed_count)
-    assert sum(after.values()) - sum(before.values()) == 2
-    assert (len(model.trials), model.history["merit"].max()) == (4, model.trials["merit"].max())
