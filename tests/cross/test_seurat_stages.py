@@ -26,10 +26,10 @@ o <- SimulateCounts(500, 1200, groups = 5, programmes = 5, programme_sd = 0.6, s
 o <- FindVariableFeatures(NormalizeData(o, verbose = FALSE), nfeatures = 400, verbose = FALSE)
 o <- RunPCA(ScaleData(o, verbose = FALSE), verbose = FALSE)
 o <- FindClusters(FindNeighbors(o, dims = 1:10, nn.method = "rann", verbose = FALSE), verbose = FALSE)
-scaled <- LayerData(o, "scale.data")
+scaled <- GetAssayData(o[["RNA"]], "scale.data")
 markers <- suppressMessages(FindMarkers(o, 0, 1, logfc.threshold = 0, min.pct = 0, verbose = FALSE))
 list(
-  lognorm = as.matrix(LayerData(o, "data")[, 1:5]), vst = HVFInfo(o)$variance.standardized,
+  lognorm = as.matrix(GetAssayData(o[["RNA"]], "data")[, 1:5]), vst = HVFInfo(o)$variance.standardized,
   top = match(rownames(scaled), rownames(o)) - 1L, scaled = scaled[, 1:5], pca = Embeddings(o)[, 1:10],
   stdev = Stdev(o)[1:10], knn = RANN::nn2(Embeddings(o)[, 1:10], k = 20)$nn.idx - 1L, snn = as.matrix(o$RNA_snn),
   labels = as.integer(Idents(o)) - 1L, p = markers[rownames(o), "p_val"]

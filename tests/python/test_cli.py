@@ -126,7 +126,7 @@ def test_label_train_predict_evaluate(run, t_cells):
         "predict t.h5ad -o out.csv --model model --cells imputed_labels=CD4,CD8 --report predict.html",
         "evaluate t.h5ad -o metrics.csv --model model --report evaluate.html",
         "cross-validate t.h5ad -o folds.csv --leave-out study",
-        "tune t.h5ad -o tuned --kind svm --n-trials 2 --storage trials.log --report tune.html",
+        "tune t.h5ad -o tuned --kind svm --n-trials 2 --storage sqlite:///secret.db --report tune.html",
         "models model -o copy",
     ]:
         assert run(line)[0] == 0, line
@@ -137,6 +137,7 @@ def test_label_train_predict_evaluate(run, t_cells):
     assert list(scored) == list(obs["imputed_labels"] != "Treg")
     assert pd.read_csv("metrics.csv").eval("AUROC_low <= AUROC <= AUROC_high")[0]
     assert len(recallx.load_model("tuned").trials) == 2
+    assert "secret" not in Path("tune.html").read_text()
     assert [Path(f"{name}.html").read_text().count("<img") for name in ("fit", "predict", "evaluate")] == [2, 1, 3]
 
 
@@ -150,6 +151,7 @@ def test_label_train_predict_evaluate(run, t_cells):
         ("train t.h5ad -o out --set epocs=3", 'no setting "epocs"'),
         ("train t.h5ad -o out --config t.h5ad", "not TOML"),
         ("train t.h5ad -o cells.h5ad --force", "not a recallx model"),
+        ("tune t.h5ad -o out --storage nosuch://trials", "--storage cannot be opened"),
         ("train cells.h5ad -o out", "Add it with recallx label"),
         ("label t.h5ad A=one.csv two.csv -o out.csv", "sample's name"),
     ],

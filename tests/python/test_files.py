@@ -110,6 +110,11 @@ def test_an_ambiguous_count_table_is_refused(tmp_path, text, words):
         read_counts(path)
 
 
+def test_a_spreadsheet_s_totals_are_not_genes_or_cells(tmp_path):
+    (path := tmp_path / "counts.csv").write_text(",a,b,Total\nCD4,1,2,3\nCD8A,0,4,4\nTOTAL,1,6,7\n")
+    assert recallx.read_counts(path, cells_in="columns").to_df().to_dict("list") == {"CD4": [1, 2], "CD8A": [0, 4]}
+
+
 def test_metadata_is_matched_by_barcode_and_typed(tmp_path):
     (path := tmp_path / "cells.csv").write_text("Donor,Cell,Keep,Size\n007,b,TRUE,2\n07,a,false,\n")
     table = read_metadata(path, pd.Index(["a", "b", "c"]), ["donor"]).astype(object)

@@ -152,6 +152,7 @@ def test_a_chosen_set_of_genes(cohort):
         ({"patient": "one", "study": "one"}, {}, "No split"),
         ({"patient": np.nan}, {}, 'have no "patient"'),
         ({"clone_id_size": None}, {"soft_loss_beta": 1}, "clone_id_size"),
+        ({"median_clone_size": "1,5"}, {"soft_loss_beta": 1}, "not plain numbers"),
         ({}, {"kind": "SVM"}, 'Did you mean "svm"'),
         ({}, {"hidden": 3}, 'no setting "hidden"'),
         ({}, {"mask_rate": 1}, "`mask_rate`"),

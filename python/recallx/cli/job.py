@@ -1,6 +1,7 @@
 """What every command does around its call: check the outputs, open the input, then write."""
 
 import io
+import re
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -86,6 +87,8 @@ class Job:
             from ..report.page import write_report
 
             settings = {name: value for name, value in self.options.items() if value is not None}
+            if "storage" in settings:  # reports get passed around, and a database's URL may hold a password
+                settings["storage"] = re.sub(r"://.*", "://…", settings["storage"])
             write_report(self.options["report"], choose(sections), settings, self.notes)
 
 

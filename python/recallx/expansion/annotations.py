@@ -49,7 +49,10 @@ def soft_labels(adata: Any, labels: np.ndarray, beta: float) -> np.ndarray:
     names = ("clone_id_size", "median_clone_size")
     if not set(names) <= set(adata.obs.columns):
         raise InputError(f"`soft_loss_beta` needs the columns {listing(names)}. Add them with `label_expansion`.")
-    size, median = (pd.to_numeric(text_column(adata, "data", name), errors="coerce") for name in names)
+    try:
+        size, median = (pd.to_numeric(text_column(adata, "data", name)) for name in names)
+    except ValueError as fault:
+        raise InputError(f"The columns {listing(names)} are not plain numbers ({fault}). Write 1200 or 1.5.") from None
     soft = expit(beta * (size / np.where(median <= 0, 1, median) - EXPANSION_RATIO))
     return np.where(np.isnan(soft), labels, soft)
 

@@ -126,7 +126,7 @@ def _align(var: pd.DataFrame, model: ExpansionModel, min_overlap: float) -> tupl
     if overlap < min_overlap:
         raise InputError(
             f"`data` has only {found}, too few for a meaningful prediction. Its genes begin "
-            f"{listing(var.index[:3])} and the model's {listing(steps.genes[:3])}. Give all genes, by human symbol "
+            f"{listing(var.index[:3])} and the model's {listing(steps.symbols[:3] if any(steps.symbols) else steps.genes[:3])}. Give all genes, by human symbol "
             "or Ensembl ID, or train a model on your own genes."
         )
     if overlap < _SOUND_OVERLAP:

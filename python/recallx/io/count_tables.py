@@ -12,6 +12,7 @@ from ..errors import InputError, check_choice, listing
 from .tables import read_table
 
 _BARCODE, _ENSEMBL = r"[ACGT]{12}", r"^ENS[A-Z]*G\d{11}"
+_TOTAL = r"(grand |column |row )?(totals?|sum):?"
 _TRUTH = {"true": True, "false": False}
 
 
@@ -30,7 +31,10 @@ def read_count_table(path: Path, cells_in: str | None) -> ad.AnnData:
             f'"{path}" has "{text[row, column]}" in row "{rows[row]}", column "{columns[column]}". '
             "Write every count as plain digits, with 0 for none, and keep names to the first row and column."
         )
-    counts = sp.csr_matrix(values.astype(np.float32)[codes].reshape(text.shape))
+    dense = values.astype(np.float32)[codes].reshape(text.shape)
+    # A spreadsheet's totals would pass for one more gene or cell.
+    kept = [~names.str.fullmatch(_TOTAL, case=False) for names in (rows, columns)]
+    counts, rows, columns = sp.csr_matrix(dense)[kept[0]][:, kept[1]], rows[kept[0]], columns[kept[1]]
     cells_in = _orientation(path, rows, columns) if cells_in is None else cells_in
     check_choice("cells_in", cells_in, ("rows", "columns"))
     counts, cells, genes = (counts, rows, columns) if cells_in == "rows" else (counts.T.tocsr(), columns, rows)

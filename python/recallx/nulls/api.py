@@ -31,7 +31,7 @@ def _fit_one(x: ArrayLike, family: str) -> Marginals:
     values = np.asarray(x)
     if values.ndim != 1 or not len(values) or values.dtype.kind not in "biuf":
         raise InputError("`x` is not a vector of numbers. Give one gene's counts.")
-    if (bad := ~np.isfinite(values) | (values < 0) | (values != np.floor(values))).any():
+    if (bad := ~np.isfinite(values) | (values < 0) | (values != np.floor(np.nan_to_num(values)))).any():
         raise InputError(f"`x` holds {values[bad][0]}. Give raw counts: whole numbers, none negative or missing.")
     return fit_marginals(sp.csc_array(values.astype(np.float32)[:, None]), Design.flat(len(values)), family)
 

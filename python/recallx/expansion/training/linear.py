@@ -36,7 +36,7 @@ def squared_hinge_loss(scores: np.ndarray, targets: np.ndarray) -> tuple[np.ndar
 
 def fit(task: Task, kind: str) -> tuple[Linear, pd.DataFrame]:
     fits, watch, size = _Fit(task, kind), Watch(task, []), task.settings["batch_size"]
-    passes = -(-_LEAST_STEPS * size // len(task.train))
+    passes = -(-_LEAST_STEPS * min(size, len(task.train)) // len(task.train))
     while not watch.is_done(task.settings["epochs"]):
         weights, bias, loss = fits.run(range(len(watch.rows) * passes, (len(watch.rows) + 1) * passes))
         scores = task.scores(partial(_scores, weights)) + bias

@@ -37,7 +37,7 @@ def fit(task: Task) -> tuple[Trees, pd.DataFrame]:
     genes = np.sort(np.argsort(-abs(task.correlations), kind="stable")[: settings["n_top_genes"]])
     choose = Alignment(pd.Index(genes).get_indexer(np.arange(width)).astype(np.int32), len(genes)).apply
     parameters = _PARAMETERS | {theirs: settings[ours] for ours, theirs in _ITS_NAMES.items()}
-    parameters |= {"seed": task.seed, "num_threads": active_threads()}
+    parameters |= {"seed": task.seed % 2**31, "num_threads": active_threads()}
 
     def dataset(cells: np.ndarray, reference: lightgbm.Dataset | None = None) -> lightgbm.Dataset:
         blocks = task.map(lambda rows, _: choose(rows.matrix(width)).matrix(len(genes)).copy(), cells)

@@ -145,6 +145,7 @@ class _Search:
         """The study, and the training and validation cells."""
         import optuna
         from optuna.storages import journal
+        from sqlalchemy.exc import SQLAlchemyError
 
         storage: Any = self.storage
         cells = split(cohort, self.validation, self.seed)
@@ -156,6 +157,14 @@ class _Search:
                 )
             lock = journal.JournalFileOpenLock(str(storage))
             storage = optuna.storages.JournalStorage(journal.JournalFileBackend(str(storage), lock))
+        elif storage:
+            try:
+                storage = optuna.storages.RDBStorage(storage)
+            except (SQLAlchemyError, ImportError) as fault:  # its text could hold the password
+                raise InputError(
+                    f"`storage` cannot be opened ({type(fault).__name__}). Check the URL and that its driver is "
+                    "installed, or give a file name."
+                ) from None
         name = "-".join([self.kind, identity, *sorted(self.fixed)])
         return optuna.create_study(storage=storage, study_name=name, direction="maximize", load_if_exists=True), cells
 
