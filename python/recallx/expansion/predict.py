@@ -124,9 +124,10 @@ def _align(var: pd.DataFrame, model: ExpansionModel, min_overlap: float) -> tupl
     found = f'{present.sum():,} of the {len(present):,} genes of the model "{model.name}"'
     found += f" ({overlap:.0%} of their expression)" * bool(steps.mean.any())
     if overlap < min_overlap:
+        names = steps.symbols if any(steps.symbols) else steps.genes
         raise InputError(
             f"`data` has only {found}, too few for a meaningful prediction. Its genes begin "
-            f"{listing(var.index[:3])} and the model's {listing(steps.symbols[:3] if any(steps.symbols) else steps.genes[:3])}. Give all genes, by human symbol "
+            f"{listing(var.index[:3])} and the model's {listing(names[:3])}. Give all genes, by human symbol "
             "or Ensembl ID, or train a model on your own genes."
         )
     if overlap < _SOUND_OVERLAP:
