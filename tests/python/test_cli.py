@@ -54,7 +54,7 @@ def test_metadata_comes_from_a_table(run, adata):
         ("cluster cells.h5ad -o none/out.csv", "not a folder"),
         ("cluster cells.h5ad -o cells.h5ad", "replace it with --force"),
         ("cluster cells.h5ad -o out.csv --null-method nb", '--null-method is "nb"'),
-        ("cluster cells.h5ad -o out.csv --batch-key batch --strategy resolution", "use --strategy merge"),
+        ("cluster cells.h5ad -o out.csv --keep-gradients --strategy resolution", "use --strategy merge"),
         ("cluster cells.h5ad -o out.csv --method countsplit --batch-key batch", "has no --use-rep, --batch-key"),
         ("markers cells.h5ad truth T -o out.csv", 'GROUP is "T"'),
         ("cluster cells.h5ad", "--output"),

@@ -55,6 +55,13 @@ def test_published_procedure_reports_its_rounds(adata):
     assert list((result.pairs[["threshold"]].to_numpy() <= result.W + 1e-4).sum(1)) == list(result.pairs["n_markers"])
 
 
+@pytest.mark.parametrize("null", ["ZIP", "NB-copula"])
+def test_published_procedure_with_batches(null):
+    adata = simulate_counts(900, 1500, groups=3, batches=2, batch_sd=0.4, depth_sd=0)
+    assert cluster(adata, strategy="resolution").n_clusters == 6
+    assert cluster(adata, strategy="resolution", null_method=null, batch_key="batch").n_clusters == 3
+
+
 def test_published_procedure_ends_when_failing_clusters_share_no_edge():
     data = select_genes(simulate_counts(200, 300, groups=2, log_fold=2, marker_share=0.3), None, 300)
     expression, settings = log_normalize(data.by_gene, data.library), Settings("resolution", "ZIP", 0.05, 0)

@@ -95,7 +95,7 @@ def test_a_bad_value_is_named_and_nothing_is_written(adata, value, cause):
         ({"batch_key": "donor"}, '`batch_key` is "donor"'),
         ({"use_rep": "X_pca"}, "`use_rep`"),
         ({"key_added": "a/b"}, "`key_added`"),
-        ({"strategy": "resolution", "batch_key": "batch"}, "has no `batch_key`"),
+        ({"strategy": "resolution", "keep_gradients": True}, "has no `keep_gradients`"),
         ({"strategy": "resolution", "n_top_genes": 15}, "cannot select fewer than 20"),
     ],
 )

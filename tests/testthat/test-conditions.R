@@ -6,7 +6,7 @@ test_that("errors name R's arguments", {
   refuses(clusters_of(three, cores = NA), "`cores` is NA")
   refuses(clusters_of(three, batch = "donor"), '`batch` is "donor"')
   refuses(clusters_of(three, reduction = "harmony"), '`reduction` is "harmony"')
-  refuses(clusters_of(three, batch = "batch", strategy = "resolution"), 'Leave it out, or use `strategy = "merge"`')
+  refuses(clusters_of(three, keep_gradients = TRUE, strategy = "resolution"), 'or use `strategy = "merge"`')
   refuses(clusters_of(three[, 1:10]), "`seurat_obj` has 10 cells")
   refuses(clusters_of(counts_of(three)), "`seurat_obj` is a dgCMatrix")
   refuses(FindMarkersRecall(three, "T", group.by = "truth", verbose = FALSE), '`ident.1` is "T"')

@@ -1,6 +1,7 @@
 """The published procedure: lower the resolution until every pair of clusters passes a test."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,8 +11,8 @@ from ..knockoffs.filter import Filtered, knockoff_filter
 from ..knockoffs.rank_sum import all_pairs, rank_sum_z
 from ..nulls.model import has_copula, published_null
 from ..preprocess.communities import by_size, partition
-from ..preprocess.neighbours import NEIGHBOURS, nearest, shared_neighbours
-from ..preprocess.normalize import log_normalize, scale
+from ..preprocess.neighbours import NEIGHBOURS, indicators, nearest, shared_neighbours
+from ..preprocess.normalize import log_normalize, regress_out, scale
 from ..preprocess.pca import pca
 from ..preprocess.ranks import RankedGenes, rank_genes
 from ..preprocess.selection import Selection
@@ -26,12 +27,13 @@ DEFAULT_DIMS = 10
 def cluster_by_resolution(data: Selection, settings: Settings) -> Outcome:
     rng = np.random.default_rng(settings.seed)
     say(f"Drawing {settings.null_method} knockoffs.")
-    knockoffs = published_null(data.by_gene, settings.null_method).draw(rng)
+    knockoffs = published_null(data.by_gene, settings.null_method, data.batch).draw(rng)
     # As in recall, a cell's total runs over the variable genes and their knockoffs.
     library = data.counts.sum(1, dtype=np.float64) + knockoffs.sum(1, dtype=np.float64)
     expression = log_normalize(sp.hstack([data.by_gene, knockoffs], format="csc"), library)
     del knockoffs
-    return lower_resolution(expression, rank_genes(expression), lambda z: knockoff_filter(z, settings.q), settings, rng)
+    judge = partial(knockoff_filter, q=settings.q)
+    return lower_resolution(expression, rank_genes(expression), judge, settings, rng, data.batch)
 
 
 def lower_resolution(
@@ -40,11 +42,16 @@ def lower_resolution(
     judge: Callable[[np.ndarray], Filtered],
     settings: Settings,
     rng: np.random.Generator,
+    batch: np.ndarray | None = None,
 ) -> Outcome:
     """Cluster `expression` ever more coarsely, until `judge` selects a gene of `tested` for every pair."""
     dims = DEFAULT_DIMS * (1 + has_copula(settings.null_method))  # a copula's knockoffs fill half of the components
     columns = np.arange(min(dims, *expression.shape)) if settings.columns is None else settings.columns
-    points = pca(scale(expression), columns[-1] + 1).scores[:, columns]
+    scaled = scale(expression)
+    if batch is not None and batch.any():
+        scaled = regress_out(scaled.values, indicators(batch))
+    points = pca(scaled, columns[-1] + 1).scores[:, columns]
+    del scaled
     kmeans = settings.algorithm == "kmeans"
     graph = None if kmeans else shared_neighbours(nearest(points, NEIGHBOURS))
     name, level = settings.level_name, settings.start

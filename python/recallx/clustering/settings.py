@@ -39,7 +39,7 @@ class Settings:
         if self.dims is not None:
             for dim in np.ravel(self.dims).tolist() or [0]:
                 check_whole("dims", dim, 1)
-        for name in ("use_rep", "batch_key", "keep_gradients"):
+        for name in ("use_rep", "keep_gradients"):
             if self.strategy == "resolution" and getattr(self, name):
                 raise InputError(f'The published procedure has no `{name}`. Leave it out, or use `strategy="merge"`.')
 

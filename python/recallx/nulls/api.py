@@ -111,7 +111,7 @@ def make_knockoffs(
     check_whole("seed", seed, 0)
     with running(n_jobs, verbose):
         data = select_genes(adata, layer, n_top_genes)
-        null = published_null(data.by_gene, null_method)
+        null = published_null(data.by_gene, null_method, data.batch)
         knockoffs = null.draw(np.random.default_rng(seed))
     fit = null.marginals
     return ad.AnnData(

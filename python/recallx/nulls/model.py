@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
+from ..preprocess.neighbours import indicators
 from ..preprocess.ranks import rank_genes
 from .copula import fit_copula
 from .design import Design
@@ -33,8 +34,8 @@ def has_copula(null_method: str) -> bool:
     return null_method.endswith("-copula")
 
 
-def published_null(counts: sp.csc_array, null_method: str) -> NullModel:
-    """All cells alike: no depth, no batch, and one copula across every cluster."""
-    design = Design.flat(counts.shape[0])
-    loadings = fit_copula(rank_genes(counts), np.ones((counts.shape[0], 1))) if has_copula(null_method) else None
+def published_null(counts: sp.csc_array, null_method: str, batch: np.ndarray) -> NullModel:
+    """All cells of a batch alike: no depth, and one copula across every cluster."""
+    design = Design.of(np.ones(len(batch)), batch)
+    loadings = fit_copula(rank_genes(counts), indicators(batch)) if has_copula(null_method) else None
     return NullModel(fit_marginals(counts, design, family_of(null_method)), design, loadings)
