@@ -33,6 +33,8 @@ def nearest(points: np.ndarray, count: int, queries: np.ndarray | None = None) -
 def _buckets(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A few rounds of k-means. The buckets only have to be compact."""
     count = -(-len(points) // _BUCKET_CELLS)
+    if count == 1:  # aligning 50 small batches asks for thousands of these
+        return points.mean(0, keepdims=True), np.zeros(len(points), np.int64)
     centres = points[np.random.default_rng(0).choice(len(points), count, replace=False)]
 
     def closest(part: slice) -> np.ndarray:
