@@ -79,9 +79,9 @@ def write_t_cells(path: Path, cells: int) -> None:
 def write_blocks(path: Path, obs: pd.DataFrame, var: pd.DataFrame, block: Callable[[slice], sp.csr_matrix]) -> None:
     ad.AnnData(obs=obs, var=var).write_h5ad(path)
     with h5py.File(path, "a") as file, using_threads(None):
-        empty = sp.csr_matrix((0, GENES), dtype=np.float32)
-        ad.io.write_elem(file, "X", empty, dataset_kwargs={"indptr_dtype": "int64"})
-        for rows in spans(len(obs), 20_000):
+        first, *others = spans(len(obs), 20_000)
+        ad.io.write_elem(file, "X", block(first), dataset_kwargs={"indptr_dtype": "int64"})
+        for rows in others:
             ad.io.sparse_dataset(file["X"]).append(block(rows))
 
 

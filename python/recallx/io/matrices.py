@@ -94,7 +94,8 @@ def _lazy(store: Any, dask: bool) -> SimpleNamespace:
         if dask and kind != "csc_matrix":
             columns = (element.attrs.get("shape") if kind == "csr_matrix" else element.shape)[1]
             return ad.experimental.read_elem_lazy(element, (_DASK_CELLS, int(columns)))
-        return element if kind == "array" else ad.io.sparse_dataset(element)
+        # A file grown by appending may keep each pointer in its own chunk, and reading all at once takes 4 kB a cell.
+        return element if kind == "array" else ad.io.sparse_dataset(element, should_cache_indptr=False)
 
     def members(name: str, read: Any) -> dict[str, Any]:
         return {key: read(store[name][key]) for key in store[name]} if name in store else {}
