@@ -1,4 +1,3 @@
-import atexit
 import os
 import sys
 from pathlib import Path
@@ -48,7 +47,14 @@ def _no_downloads(monkeypatch, tmp_path):
     monkeypatch.setenv("RECALLX_FIGSHARE_API", "unset:")
 
 
-def pytest_unconfigure():
-    # R's exit clean-up would wait for the GIL for ever once reticulate has run inside rpy2.
-    if rinterface := sys.modules.get("rpy2.rinterface"):
-        atexit.unregister(rinterface.endr)
+def pytest_sessionfinish(session, exitstatus):
+    session.config.exit_status = exitstatus
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_unconfigure(config):
+    # Once reticulate has run inside rpy2, each interpreter holds objects of the other, and their teardown hangs or
+    # crashes. The results are already reported. Tests through Rscript check that R itself ends cleanly.
+    if "rpy2.rinterface" in sys.modules:
+        sys.stdout.flush()
+        os._exit(config.exit_status)
