@@ -107,15 +107,17 @@ class _Run:
         return Network(tensors, self.task.steps.zero_row, input_norm=self.kind == "mlp")
 
     def epoch(self) -> None:
-        task, number, losses = self.task, len(self.watch.rows), []
+        task, number = self.task, len(self.watch.rows)
+        total, steps = torch.zeros((), device=self.device), 0
         self._seed_torch(number + 1)
         self.learner.first.calls = 0
         size = min(task.settings["batch_size"], -(-len(task.train) // _LEAST_STEPS))
         for batch in task.batches(number, size, self._batch):
             (loss := self.learner(batch)).backward()
             self._update()
-            losses.append(loss.detach())
-        if not np.isfinite(mean_loss := torch.stack(losses).mean().item()):
+            total += loss.detach()  # a list of small tensors would keep the heap from shrinking
+            steps += 1
+        if not np.isfinite(mean_loss := total.item() / steps):
             raise InputError("Training diverged. Lower `learning_rate`.")
         tensors = self.learner.tensors()
         if self.watch.record(mean_loss, task.scores(self.network(tensors).score)):
