@@ -59,8 +59,11 @@ class ExpansionModel:
 
     def probability(self, counts: Rows, library: np.ndarray | None = None) -> np.ndarray:
         """From aligned counts, which are overwritten."""
+        return self.probability_of_offsets(self.data_format.offsets(counts, library))
+
+    def probability_of_offsets(self, offsets: Rows) -> np.ndarray:
         slope, intercept = self.calibration
-        return expit(slope * self.scorer.score(self.data_format.offsets(counts, library)) + intercept)
+        return expit(slope * self.scorer.score(offsets) + intercept)
 
     def top_genes(self, n: int = 20) -> pd.DataFrame:
         """The `n` genes that drive the predictions most, with their `symbol` and signed `effect`.

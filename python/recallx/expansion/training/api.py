@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
 from ...errors import InputError, check_whole
 from ...progress import counted, running, say
@@ -153,8 +152,7 @@ def cross_validate_expansion(
         for number in np.unique(fold):
             task = Task(cohort, *split(cohort, validation, seed, np.flatnonzero(fold != number)), settings, seed)
             model, left_out = fit(task, kind, device=device), np.flatnonzero(fold == number)
-            slope, intercept = model.calibration
-            probability[left_out] = expit(slope * task.scores(model.scorer.score, left_out) + intercept)
+            probability[left_out] = task.scores(model.probability_of_offsets, left_out)
         columns = {PROBABILITY: probability, "expanded": cohort.labels > 0, "fold": fold + 1}
         predictions = pd.DataFrame(columns, cohort.adata.obs_names[cohort.cells])
         return Evaluation.of(
