@@ -1,7 +1,7 @@
 """Sixteen floats as one value inside numba kernels.
 
 Sparse-by-dense products spend their time in `acc += scale * row`. LLVM leaves so short a loop scalar, which is
-several times slower than the vector instructions that these three functions ask for on any processor.
+several times slower than the vector instructions that these functions ask for on any processor.
 """
 
 import math
@@ -66,14 +66,72 @@ def store(_: Any, array: Any, row: Any, value: Any) -> Any:
     return (types.void(array, row, _lanes), generate) if _is_rows(array) else None
 
 
+def _in_every_lane(builder: Any, number: Any) -> Any:
+    lanes = cgutils.get_null_value(_VECTOR)
+    for lane in range(WIDTH):
+        lanes = builder.insert_element(lanes, number, ir.IntType(32)(lane))
+    return lanes
+
+
+def _add_product(builder: Any, total: Any, first: Any, second: Any) -> Any:
+    return builder.fadd(total, builder.fmul(first, second, flags=["contract"]), flags=["contract"])
+
+
+@intrinsic
+def nothing(_: Any) -> Any:
+    """Zero in every lane."""
+    return _lanes(), lambda *_: cgutils.get_null_value(_VECTOR)
+
+
 @intrinsic
 def add_scaled(_: Any, total: Any, scale: Any, value: Any) -> Any:
     """total + scale * value"""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        scales = cgutils.get_null_value(_VECTOR)
-        for lane in range(WIDTH):
-            scales = builder.insert_element(scales, args[1], ir.IntType(32)(lane))
-        return builder.fadd(args[0], builder.fmul(scales, args[2], flags=["contract"]), flags=["contract"])
+        return _add_product(builder, args[0], _in_every_lane(builder, args[1]), args[2])
 
     return _lanes(_lanes, types.float32, _lanes), generate
+
+
+@intrinsic
+def add_squared_distance(_: Any, total: Any, origin: Any, value: Any) -> Any:
+    """total + (value - origin) ** 2"""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        difference = builder.fsub(args[2], _in_every_lane(builder, args[1]))
+        return _add_product(builder, args[0], difference, difference)
+
+    return _lanes(_lanes, types.float32, _lanes), generate
+
+
+@intrinsic
+def below(_: Any, value: Any, limit: Any) -> Any:
+    """A bit for each lane that is under the limit."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = builder.fcmp_ordered("<", args[0], _in_every_lane(builder, args[1]))
+        return builder.zext(builder.bitcast(bits, ir.IntType(WIDTH)), ir.IntType(64))
+
+    return types.int64(_lanes, types.float32), generate
+
+
+@intrinsic
+def first_lane(_: Any, bits: Any) -> Any:
+    """The lowest lane among those that `below` marked."""
+    return types.int64(types.int64), lambda context, builder, signature, args: builder.cttz(args[0], cgutils.true_bit)
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start bringing the WIDTH values around one into the cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, args[0]).data
+        address, whole = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, whole, whole, whole])
+        builder.call(
+            builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind), [address, *map(whole, (0, 3, 1))]
+        )
+        return context.get_dummy_value()
+
+    return types.void(array, types.int64), generate

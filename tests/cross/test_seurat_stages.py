@@ -14,7 +14,7 @@ import recallx
 from recallx.counts import find_counts
 from recallx.knockoffs.filter import knockoff_filter
 from recallx.knockoffs.rank_sum import evidence, rank_sum_z
-from recallx.preprocess.communities import join_singletons, leiden, louvain
+from recallx.preprocess.communities import join_singletons, partitioner
 from recallx.preprocess.neighbours import nearest, shared_neighbours
 from recallx.preprocess.normalize import log_normalize, scale
 from recallx.preprocess.pca import pca
@@ -106,14 +106,16 @@ def test_shared_neighbours(seurat):
     assert_allclose(shared_neighbours(np.ascontiguousarray(seurat.knn, np.int32)).toarray(), seurat.snn, atol=1e-7)
 
 
-@pytest.mark.parametrize("algorithm", [louvain, leiden])
+@pytest.mark.parametrize("algorithm", ["louvain", "leiden"])
 def test_modularity_is_within_half_a_percent(seurat, algorithm):
     def modularity(labels):
         degree, total = seurat.snn.sum(1), seurat.snn.sum()
         return ((seurat.snn - 0.8 * np.outer(degree, degree) / total) * (labels[:, None] == labels)).sum() / total
 
     for seed in range(5):
-        found = algorithm(sp.csr_array(seurat.snn.astype(np.float32)), 0.8, np.random.default_rng(seed))
+        found = partitioner(None, sp.csr_array(seurat.snn.astype(np.float32)), algorithm, np.random.default_rng(seed))(
+            0.8
+        )
         assert modularity(found) >= 0.995 * modularity(seurat.labels)
 
 

@@ -6,11 +6,13 @@ import anndata as ad
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from scipy import stats
 from sklearn.metrics import adjusted_rand_score
 
 import recallx
 from recallx import simulate_counts
 from recallx.clustering import proposal
+from recallx.clustering.countsplit import split_counts
 from recallx.clustering.gap import measure_gap
 from recallx.clustering.pair import Pair
 from recallx.clustering.resolution import lower_resolution
@@ -18,7 +20,6 @@ from recallx.clustering.settings import Settings
 from recallx.knockoffs.filter import knockoff_filter
 from recallx.nulls.model import NULL_METHODS
 from recallx.preprocess.normalize import log_normalize
-from recallx.preprocess.ranks import rank_genes
 from recallx.preprocess.selection import select_genes
 
 
@@ -64,9 +65,9 @@ def test_published_procedure_with_batches(null):
 
 def test_published_procedure_ends_when_failing_clusters_share_no_edge():
     data = select_genes(simulate_counts(200, 300, groups=2, log_fold=2, marker_share=0.3), None, 300)
-    expression, settings = log_normalize(data.by_gene, data.library), Settings("resolution", "ZIP", 0.05, 0)
+    expression, settings = log_normalize(data.by_gene(), data.library), Settings("resolution", "ZIP", 0.05, 0)
     never = partial(knockoff_filter, q=0.05, selecting=False)
-    outcome = lower_resolution(expression, rank_genes(expression), never, settings, np.random.default_rng(0))
+    outcome = lower_resolution(expression, expression, never, settings, np.random.default_rng(0))
     assert list(outcome.history["n_clusters"].iloc[-2:]) == [2, 1]
     assert outcome.history["resolution"].duplicated().iloc[-1]
 
@@ -248,3 +249,15 @@ def test_stimulated_and_control_cells_mix(shared):
 def test_b_cells_whose_genes_share_their_means(shared):
     adata = ad.read_h5ad(shared / "data" / "pbmc_sorted.h5ad")
     assert cluster(adata[adata.obs["truth"] == "CD19+ B"][:200].copy()).n_clusters == 1
+
+
+@pytest.mark.parametrize("size", [0.4, 6, np.inf])
+@pytest.mark.parametrize("count", [1, 3, 12, 13, 200])
+def test_a_count_is_split_as_a_beta_binomial(count, size):
+    counts = sp.csc_array(np.full((20_000, 2), count, np.float32))
+    first, second = split_counts(counts, np.full(2, size), np.random.default_rng(0))
+    assert (first + second != counts).nnz == 0
+    assert first.data.all()
+    expected = stats.binom(count, 0.5) if size == np.inf else stats.betabinom(count, size / 2, size / 2)
+    found = np.bincount(first.toarray().astype(int).ravel(), minlength=count + 1).cumsum() / 40_000
+    assert abs(found - expected.cdf(np.arange(count + 1))).max() < 0.01

@@ -5,7 +5,7 @@ import pytest
 
 import recallx
 from recallx.clustering.proposal import overview
-from recallx.preprocess.communities import louvain
+from recallx.preprocess.communities import Louvain
 from recallx.preprocess.selection import select_genes
 
 
@@ -29,7 +29,7 @@ def test_false_discoveries_and_power_between_true_groups(null_method):
 @pytest.mark.parametrize("depth_sd", [0, 0.7])
 def test_clusters_cut_from_noise_have_no_markers(depth_sd):
     adata, rng = recallx.simulate_counts(1000, groups=1, depth_sd=depth_sd), np.random.default_rng(0)
-    adata.obs["louvain"] = louvain(overview(select_genes(adata, None, 2000), None, rng).graph, 0.8, rng)
+    adata.obs["louvain"] = Louvain(overview(select_genes(adata, None, 2000), None, rng).graph, rng)(0.8)
     tables = [
         markers(adata, "louvain", *pair, all_genes=True) for pair in [(0, 1), (1, 2), (2, 3), (0, "rest"), ([1, 2],)]
     ]

@@ -33,7 +33,7 @@ def marker_table(
     sides, sizes = np.column_stack([side, ~side]), np.array([len(first), len(second)])
     means = (both.counts.T @ (sides * (TARGET_SUM / both.library)[:, None]) + 1) / sizes
     detected = both.counts.sign().T @ sides.astype(np.float32) / sizes
-    p = 10 ** -evidence(two_group_z(rank_genes(log_normalize(both.by_gene, both.library)), side))
+    p = 10 ** -evidence(two_group_z(rank_genes(log_normalize(both.by_gene(), both.library)), side))
     columns = {"W": test.w, "log2_fold_change": np.log2(means[:, 0] / means[:, 1])}
     columns |= {"pct_group": detected[:, 0], "pct_reference": detected[:, 1]}
     columns |= {"p_value": p, "p_adjusted": (p * len(p)).clip(max=1), "selected": selected}

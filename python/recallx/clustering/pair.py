@@ -18,7 +18,7 @@ from ..preprocess.normalize import log_normalize, ratio, regress_out, variances
 from ..preprocess.pca import count_above_noise, pca
 from ..preprocess.ranks import RankedGenes, rank_genes
 from ..preprocess.selection import Selection
-from ..preprocess.sparse import with_values
+from ..preprocess.sparse import side_by_side, with_values
 from ..preprocess.thinning import matching_depths, thin, without_composition
 from .gap import PAIR_DIMS, agree, cut, discriminant, usable_dims
 
@@ -93,7 +93,7 @@ class Pair:
         self, null_method: str, q: float, copies: int, rng: np.random.Generator, *, redraw: bool = True
     ) -> Filtered:
         null = self.null_model(null_method)
-        knockoffs = log_normalize(sp.hstack([null.draw(rng) for _ in range(copies)], format="csc"), self.library)
+        knockoffs = log_normalize(side_by_side([null.draw(rng) for _ in range(copies)]), self.library)
         side = self._redraw(knockoffs, copies) if redraw else self.side
         # Genes that mark some other split say nothing about this one.
         same_split = agree(self.side, side)
@@ -109,7 +109,7 @@ class Pair:
         variance = variances(self.expression)[1]
         stretch = np.sqrt(ratio(np.tile(variance, copies), variances(knockoffs)[1])).astype(np.float32)
         matched = with_values(knockoffs, knockoffs.data * np.repeat(stretch, np.diff(knockoffs.indptr)))
-        joint = regress_out(sp.hstack([self.expression, matched], format="csc"), self._batch_and_depth, self.side)
+        joint = regress_out(side_by_side([self.expression, matched]), self._batch_and_depth, self.side)
         components = pca(joint, min(max(len(self.side) // 10, 2), 16), most_steps=_LANCZOS_STEPS)
         signal = max(count_above_noise(components, np.tile(variance, copies + 1)), 1)
         return cut(discriminant(components.scores[:, :signal], self.side), self.side, np.ones(len(self.side)))

@@ -7,10 +7,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..preprocess.batches import align_batches, at_most
-from ..preprocess.communities import partition
-from ..preprocess.neighbours import NEIGHBOURS, indicators, nearest, shared_neighbours
+from ..preprocess.communities import partitioner
+from ..preprocess.neighbours import NEIGHBOURS, Index, indicators, nearest, shared_neighbours
 from ..preprocess.normalize import Scaler, log_normalize, regress_out
-from ..preprocess.pca import count_above_noise, loadings, pca
+from ..preprocess.pca import count_above_noise, pca
 from ..preprocess.selection import Selection
 from ..preprocess.sparse import by_gene, times
 from ..threads import each, spans
@@ -37,10 +37,10 @@ class Landscape:
 
     def propose(self, settings: Settings, rng: np.random.Generator) -> np.ndarray:
         """Communities of the sample, which the other cells join by their neighbours' vote."""
-        labels = partition(self.points[self.sample], self.graph, settings.algorithm, settings.start, rng)
+        labels = partitioner(self.points[self.sample], self.graph, settings.algorithm, rng)(settings.start)
         if len(labels) == len(self.points):
             return labels
-        votes = labels[nearest(self.points[self.sample], _VOTERS, self.points)].astype(np.int16)
+        votes = labels[Index(self.points[self.sample]).nearest(self.points, _VOTERS)].astype(np.int16)
         support = sum((votes == column[:, None]).view(np.int8) for column in votes.T)
         everyone = votes[np.arange(len(votes)), np.argmax(support, axis=1)].astype(np.int64)
         everyone[self.sample] = labels
@@ -63,7 +63,7 @@ def overview(data: Selection, columns: np.ndarray | None, rng: np.random.Generat
     if columns is None:
         signal = count_above_noise(components, np.sign(scaler.weights))
         columns = np.arange(min(max(signal, LEAST_DIMS), len(components.variance)))
-    axes = loadings(within, components)[:, columns]
+    axes = components.axes[:, columns]
     return Landscape.of(_place(data, cells, within.values, axes, lambda block: scaler(block).values), sample)
 
 
@@ -72,7 +72,7 @@ def close_up(data: Selection, cells: np.ndarray, sample: np.ndarray) -> np.ndarr
     if data.embedding is not None:
         return leading_axes(data.embedding[cells])
     within = regress_out(_expression(data, cells[sample]), indicators(data.batch[cells[sample]]))
-    axes = loadings(within, pca(within, usable_dims(len(cells)), most_steps=6))
+    axes = pca(within, usable_dims(len(cells)), most_steps=6).axes
     return _place(data, cells, within.values, axes, lambda block: block)
 
 
@@ -91,6 +91,8 @@ def _place(
     if learnt_from.shape[0] == len(cells):
         points = times(learnt_from, axes)
     else:
-        points = np.vstack(each(lambda rows: prepare(_expression(data, cells[rows])) @ axes, spans(len(cells), 2048)))
+        points = np.vstack(
+            each(lambda rows: times(prepare(_expression(data, cells[rows])), axes), spans(len(cells), 2048))
+        )
     points -= points.mean(0, dtype=np.float64)
     return align_batches(points, data.batch[cells])

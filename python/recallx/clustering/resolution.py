@@ -10,14 +10,15 @@ import scipy.sparse as sp
 from ..knockoffs.filter import Filtered, knockoff_filter
 from ..knockoffs.rank_sum import all_pairs, rank_sum_z
 from ..nulls.model import has_copula, published_null
-from ..preprocess.communities import by_size, partition
+from ..preprocess.communities import by_size, partitioner
 from ..preprocess.neighbours import NEIGHBOURS, indicators, nearest, shared_neighbours
 from ..preprocess.normalize import log_normalize, regress_out, scale
 from ..preprocess.pca import pca
-from ..preprocess.ranks import RankedGenes, rank_genes
+from ..preprocess.ranks import rank_genes
 from ..preprocess.selection import Selection
+from ..preprocess.sparse import side_by_side
 from ..progress import counted, say
-from ..threads import each
+from ..threads import each, kernel
 from .result import Outcome
 from .settings import Settings
 
@@ -27,18 +28,20 @@ DEFAULT_DIMS = 10
 def cluster_by_resolution(data: Selection, settings: Settings) -> Outcome:
     rng = np.random.default_rng(settings.seed)
     say(f"Drawing {settings.null_method} knockoffs.")
-    knockoffs = published_null(data.by_gene, settings.null_method, data.batch).draw(rng)
+    expression = _with_knockoffs(data, settings.null_method, rng)
+    return lower_resolution(expression, expression, partial(knockoff_filter, q=settings.q), settings, rng, data.batch)
+
+
+def _with_knockoffs(data: Selection, null_method: str, rng: np.random.Generator) -> sp.csc_array:
+    counts = data.by_gene()
+    counts = side_by_side([counts, published_null(counts, null_method, data.batch).draw(rng)])
     # As in recall, a cell's total runs over the variable genes and their knockoffs.
-    library = data.counts.sum(1, dtype=np.float64) + knockoffs.sum(1, dtype=np.float64)
-    expression = log_normalize(sp.hstack([data.by_gene, knockoffs], format="csc"), library)
-    del knockoffs
-    judge = partial(knockoff_filter, q=settings.q)
-    return lower_resolution(expression, rank_genes(expression), judge, settings, rng, data.batch)
+    return log_normalize(counts, _cell_totals(counts.data, counts.indices, counts.shape[0]))
 
 
 def lower_resolution(
     expression: sp.csc_array,
-    tested: RankedGenes,
+    tested: sp.csc_array,
     judge: Callable[[np.ndarray], Filtered],
     settings: Settings,
     rng: np.random.Generator,
@@ -52,13 +55,14 @@ def lower_resolution(
         scaled = regress_out(scaled.values, indicators(batch))
     points = pca(scaled, columns[-1] + 1).scores[:, columns]
     del scaled
+    ranked = rank_genes(tested)
     kmeans = settings.algorithm == "kmeans"
     graph = None if kmeans else shared_neighbours(nearest(points, NEIGHBOURS))
-    name, level = settings.level_name, settings.start
-    labels, rounds = partition(points, graph, settings.algorithm, level, rng), list[dict[str, float]]()
+    name, level, partition = settings.level_name, settings.start, partitioner(points, graph, settings.algorithm, rng)
+    labels, rounds = partition(level), list[dict[str, float]]()
     while True:
         pairs = all_pairs(labels.max() + 1)
-        tests = each(judge, rank_sum_z(tested, labels, pairs))
+        tests = each(judge, rank_sum_z(ranked, labels, pairs))
         failed = pairs[[not test.n_markers for test in tests]]
         rounds.append({"round": len(rounds) + 1, name: level, "n_clusters": labels.max() + 1})
         rounds[-1] |= {"n_pairs": len(pairs), "n_failed": len(failed)}
@@ -66,12 +70,12 @@ def lower_resolution(
             f"{counted(len(failed), 'pair')} without markers.")  # fmt: skip
         if not len(failed):
             break
-        if graph is not None and _unconnected(graph, labels):
+        if graph is not None and _unconnected(graph.indices, graph.indptr, labels):
             # No resolution joins clusters that share no edge, so recall would go on for ever.
             labels = by_size(np.where(labels == failed[-1, 1], failed[-1, 0], labels))
         else:
             level = int(labels.max()) if kmeans else level * (1 - settings.reduction_percentage)
-            labels = partition(points, graph, settings.algorithm, level, rng)
+            labels = partition(level)
     if len(rounds) == 1:
         start = "num_clusters_start" if kmeans else "resolution_start"
         say(f"Every pair passed at once. A higher `{start}` may find more clusters.")
@@ -83,5 +87,18 @@ def lower_resolution(
     )
 
 
-def _unconnected(graph: sp.csr_array, labels: np.ndarray) -> bool:
-    return bool((np.repeat(labels, np.diff(graph.indptr)) == labels[graph.indices]).all())
+@kernel
+def _cell_totals(counts: np.ndarray, cells: np.ndarray, height: int) -> np.ndarray:
+    totals = np.zeros(height)
+    for at in range(len(counts)):
+        totals[np.uint32(cells[at])] += counts[at]
+    return totals
+
+
+@kernel
+def _unconnected(others: np.ndarray, indptr: np.ndarray, labels: np.ndarray) -> bool:
+    for cell, label in enumerate(labels):
+        for other in others[indptr[cell] : indptr[cell + 1]]:
+            if labels[other] != label:
+                return False
+    return True

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from ..errors import InputError, check_between, check_choice, check_whole
 from ..preprocess.selection import select_genes
+from ..preprocess.sparse import by_cell
 from ..progress import running
 from .design import Design
 from .marginals import Marginals, fit_marginals
@@ -111,8 +112,8 @@ def make_knockoffs(
     check_whole("seed", seed, 0)
     with running(n_jobs, verbose):
         data = select_genes(adata, layer, n_top_genes)
-        null = published_null(data.by_gene, null_method, data.batch)
-        knockoffs = null.draw(np.random.default_rng(seed))
+        null = published_null(data.by_gene(), null_method, data.batch)
+        knockoffs = by_cell(null.draw(np.random.default_rng(seed)))
     fit = null.marginals
     return ad.AnnData(
         sp.csr_matrix(knockoffs),

@@ -4,8 +4,8 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import ndtri
 
-from ..preprocess.normalize import regress_out
-from ..preprocess.pca import loadings, pca
+from ..preprocess.normalize import column_sums, regress_out
+from ..preprocess.pca import pca
 from ..preprocess.ranks import RankedGenes
 from ..preprocess.sparse import pointers
 from ..threads import each, even_spans, kernel
@@ -38,11 +38,11 @@ def fit_copula(ranked: RankedGenes, covariates: np.ndarray, factors: int = MOST_
     explained = np.square(np.linalg.qr(scores.design, "r") @ scores.effects).sum()
     strength = _factor_variance(
         components.variance * (cells - 1) / freedom,
-        (np.square(values).sum(dtype=float) - explained) / freedom,
+        (column_sums(sparse)[1].sum() - explained) / freedom,
         varying,
         freedom,
     )
-    latent = loadings(scores, components)[:, : len(strength)] * np.sqrt(strength) / np.sqrt(shown.clip(1e-12))[:, None]
+    latent = components.axes[:, : len(strength)] * np.sqrt(strength) / np.sqrt(shown.clip(1e-12))[:, None]
     latent *= np.sqrt(_MOST_SHARED / (latent**2).sum(1, keepdims=True).clip(_MOST_SHARED))
     return latent.astype(np.float32)
 

@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import gammaincinv
 
+from ..preprocess.sparse import compressed
 from ..threads import each, even_spans, kernel
 from .design import Design
 from .marginals import Marginals
@@ -38,10 +39,8 @@ def draw(fit: Marginals, design: Design, rng: np.random.Generator, loadings: np.
 
     parts = even_spans(genes, cells * genes, grain=400_000, most=512)
     drawn = each(draw_part, zip(parts, rng.spawn(len(parts)), strict=True))
-    values, rows, lengths = map(np.concatenate, zip(*drawn, strict=True))
-    indptr = np.append(0, lengths.cumsum())
-    knockoffs = sp.csc_array((values, rows, indptr.astype(np.int32) if indptr[-1] < 2**31 else indptr), (cells, genes))
-    if not values.all():
+    knockoffs = sp.csc_array(compressed(drawn), (cells, genes))
+    if not knockoffs.data.all():
         knockoffs.eliminate_zeros()
     return knockoffs
 

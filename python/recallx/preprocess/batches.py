@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from .neighbours import NEIGHBOURS, nearest
+from ..threads import kernel
+from .neighbours import NEIGHBOURS, Index
 
 _MOST_ANCHORED = 3000
 _MOST_IN_REFERENCE = 6000
@@ -23,14 +24,14 @@ def align_batches(points: np.ndarray, batch: np.ndarray) -> np.ndarray:
     groups = sorted((np.flatnonzero(batch == code) for code in np.unique(batch)), key=len, reverse=True)
     placed = groups[0]
     for cells in groups[1:]:
-        reference, moving = points[at_most(placed, _MOST_IN_REFERENCE, rng)], at_most(cells, _MOST_ANCHORED, rng)
+        reference = Index(points[at_most(placed, _MOST_IN_REFERENCE, rng)])
+        moving = at_most(cells, _MOST_ANCHORED, rng)
         for step in range(_WHOLE_SHIFTS + _LOCAL_SHIFTS):
             anchors, shifts = _anchors(points[moving], reference)
             if step < _WHOLE_SHIFTS:
                 points[cells] += np.median(shifts, axis=0)
             else:
-                around = nearest(anchors, _SMOOTHED_OVER, points[cells])
-                points[cells] += sum(shifts[column] for column in around.T) / around.shape[1]
+                points[cells] += _means(shifts, Index(anchors).nearest(points[cells], _SMOOTHED_OVER))
         placed = np.append(placed, cells)
     return points
 
@@ -39,20 +40,46 @@ def at_most(cells: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarra
     return cells if len(cells) <= most else np.sort(rng.choice(cells, most, replace=False))
 
 
-def _anchors(moving: np.ndarray, reference: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _anchors(moving: np.ndarray, in_reference: Index) -> tuple[np.ndarray, np.ndarray]:
     """The moving cells that have mutual neighbours, and the mean step to those neighbours."""
-    forward = nearest(reference, NEIGHBOURS, moving)
-    asked, place = np.unique(forward, return_inverse=True)
+    reference, in_moving = in_reference.points, Index(moving)
+    forward = in_reference.nearest(moving, NEIGHBOURS)
+    asked = np.bincount(forward.ravel(), minlength=len(reference)) > 0
     few = min(NEIGHBOURS, 1 + len(moving) // 5)
-    backward = nearest(moving, few, reference[asked])
-    mutual = (backward[place.reshape(forward.shape)] == np.arange(len(moving))[:, None, None]).any(2)
+    mutual = _mutual(forward, asked.cumsum() - 1, in_moving.nearest(reference[asked], few))
     mutual[:, 0] |= ~mutual.any()  # identical cells can hide even the closest pair from each other
     anchored = mutual.any(1)
-    targets = (reference[forward[anchored]] * mutual[anchored, :, None]).sum(1) / mutual[anchored].sum(1)[:, None]
+    targets = _means(reference, np.where(mutual, forward, -1)[anchored])
     anchors, centre = moving[anchored], reference.mean(0)
     # Two types that each batch has alone can be mutual neighbours too, but lie in different directions.
-    own = moving[nearest(moving, few, anchors)].mean(1) - centre
-    their = reference[nearest(reference, NEIGHBOURS, targets)].mean(1) - centre
+    own = _means(moving, in_moving.nearest(anchors, few)) - centre
+    their = _means(reference, in_reference.nearest(targets, NEIGHBOURS)) - centre
     alike = (own * their).sum(1) >= _LEAST_COSINE * np.linalg.norm(own, axis=1) * np.linalg.norm(their, axis=1)
     alike |= ~alike.any()
-    return anchors[alike], (targets - anchors)[alike].astype(np.float32)
+    return anchors[alike], (targets - anchors)[alike]
+
+
+@kernel
+def _mutual(forward: np.ndarray, row_of: np.ndarray, backward: np.ndarray) -> np.ndarray:
+    """Whether each of a cell's neighbours has it for a neighbour too."""
+    mutual = np.zeros(forward.shape, np.bool_)
+    for cell in range(len(forward)):
+        for turn, neighbour in enumerate(forward[cell]):
+            for other in backward[row_of[neighbour]]:
+                mutual[cell, turn] |= other == cell
+    return mutual
+
+
+@kernel
+def _means(points: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """For each row of `chosen`, the mean of the points that it names. -1 names none."""
+    means = np.zeros((len(chosen), points.shape[1]), np.float32)
+    for row in range(len(chosen)):
+        mean, count = means[row], 0
+        for point in chosen[row]:
+            if point >= 0:
+                count += 1
+                for dim in range(len(mean)):
+                    mean[dim] += points[point, dim]
+        mean /= count
+    return means

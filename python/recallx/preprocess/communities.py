@@ -1,14 +1,18 @@
 """Partitions of cells: Louvain and Leiden on the shared-neighbour graph, and k-means."""
 
 import warnings
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
 
+from ..lanes import WIDTH, prefetch
 from ..threads import each, kernel
 
 _STARTS = 4
 _PASSES = 2
+_AHEAD = 3
 
 
 def by_size(labels: np.ndarray) -> np.ndarray:
@@ -17,20 +21,31 @@ def by_size(labels: np.ndarray) -> np.ndarray:
     return np.argsort(np.lexsort((first, -sizes)))[codes]
 
 
-def partition(
-    points: np.ndarray, graph: sp.csr_array | None, algorithm: str, level: float, rng: np.random.Generator
-) -> np.ndarray:
-    """Labels by size. `level` is the resolution, or for k-means the number of clusters."""
+def partitioner(
+    points: np.ndarray, graph: sp.csr_array, algorithm: str, rng: np.random.Generator
+) -> Callable[[float], np.ndarray]:
+    """A function from a resolution, or for k-means a number of clusters, to labels by size."""
     if algorithm == "kmeans":
-        return kmeans(points, int(level), rng)
-    return leiden(graph, level, rng) if algorithm == "leiden" else louvain(graph, level, rng)
+        return lambda count: kmeans(points, int(count), rng)
+    return partial(leiden, graph, rng=rng) if algorithm == "leiden" else Louvain(graph, rng)
 
 
-def louvain(graph: sp.csr_array, resolution: float, rng: np.random.Generator, starts: int = _STARTS) -> np.ndarray:
-    """The best modularity of several random starts."""
-    arrays = graph.data, graph.indices.astype(np.int32, copy=False), graph.indptr.astype(np.int64)
-    runs = each(lambda own_rng: _louvain(*arrays, float(resolution), own_rng), rng.spawn(starts))
-    return by_size(join_singletons(max(runs, key=lambda run: run[1])[0], graph))
+class Louvain:
+    """The best modularity of several random starts.
+
+    Most of the time goes on gathering single cells into small communities. A later call, at a lower resolution, goes
+    on from those.
+    """
+
+    def __init__(self, graph: sp.csr_array, rng: np.random.Generator) -> None:
+        self._graph = graph
+        self._starts = [(np.arange(graph.shape[0], dtype=np.int32), own_rng) for own_rng in rng.spawn(_STARTS)]
+
+    def __call__(self, resolution: float) -> np.ndarray:
+        graph = self._graph
+        arrays = graph.data, graph.indices.astype(np.int32, copy=False), graph.indptr.astype(np.int64)
+        runs = each(lambda start: _louvain(*arrays, float(resolution), *start), self._starts)
+        return by_size(join_singletons(max(runs, key=lambda run: run[1])[0], graph))
 
 
 def leiden(graph: sp.csr_array, resolution: float, rng: np.random.Generator) -> np.ndarray:
@@ -74,16 +89,23 @@ def join_singletons(labels: np.ndarray, graph: sp.csr_array) -> np.ndarray:
 
 @kernel
 def _louvain(
-    weights: np.ndarray, others: np.ndarray, indptr: np.ndarray, resolution: float, rng: np.random.Generator
+    weights: np.ndarray,
+    others: np.ndarray,
+    indptr: np.ndarray,
+    resolution: float,
+    labels: np.ndarray,
+    rng: np.random.Generator,
 ) -> tuple[np.ndarray, float]:
-    """Move nodes, collapse communities, repeat; then start again from the result. Returns labels and modularity."""
+    """Move nodes, collapse communities, repeat; then start again from the result. Returns labels and modularity.
+
+    The given `labels` are the first communities, and are left as the first moves made them.
+    """
     cells = len(indptr) - 1
     degrees = np.zeros(cells)
     for cell in range(cells):
         for weight in weights[indptr[cell] : indptr[cell + 1]]:
             degrees[cell] += weight
-    total = max(degrees.sum(), 1e-300)
-    labels, modularity = np.arange(cells).astype(np.int32), 0.0
+    total, modularity = max(degrees.sum(), 1e-300), 0.0
     for _ in range(_PASSES):
         graph, community, node_of = (weights, others, indptr, degrees), labels, np.arange(cells).astype(np.int32)
         while True:
@@ -120,6 +142,11 @@ def _move_nodes(
     while head != tail:
         node = queue[head]
         head, queued[node] = head + 1 if head < nodes else 0, False
+        if (tail - head) % len(queue) > 2 * _AHEAD:  # in a large graph, most of the time is spent waiting for edges
+            prefetch(indptr, queue[(head + 2 * _AHEAD) % len(queue)])
+            coming = queue[(head + _AHEAD) % len(queue)]
+            for at in range(indptr[coming], indptr[coming + 1], WIDTH):
+                prefetch(others, at), prefetch(weights, at)
         near, links = others[indptr[node] : indptr[node + 1]], weights[indptr[node] : indptr[node + 1]]
         seen = _gather(near, links, community, pull, touched, 0)
         home = best = community[node]

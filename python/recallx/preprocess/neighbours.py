@@ -3,45 +3,61 @@
 import numpy as np
 import scipy.sparse as sp
 
-from ..threads import each, kernel, spans
+from ..lanes import WIDTH, add_squared_distance, below, first_lane, load, nothing, store
+from ..threads import each, even_spans, kernel, spans
+from .sparse import compressed
 
 NEIGHBOURS = 20
 PRUNE = 1 / 15
+_TILE = 4 * WIDTH
 _BUCKET_CELLS = 256
 _BUCKETS_SEARCHED = 40  # so the search is exact up to 10,240 cells, and takes linear time beyond
 
+Tiles = tuple[
+    np.ndarray, np.ndarray, np.ndarray, np.ndarray
+]  # coordinates, indices, and each bucket's start and radius
 
-def nearest(points: np.ndarray, count: int, queries: np.ndarray | None = None) -> np.ndarray:
-    """For each query, by default each point, the indices of its nearest points, nearest first."""
-    points = np.ascontiguousarray(points, np.float32)
-    own = queries is None
-    centres, bucket = _buckets(points)
-    order = np.argsort(bucket, kind="stable").astype(np.int32)
-    starts = np.searchsorted(bucket[order], np.arange(len(centres) + 1))
-    radii = np.maximum.reduceat(np.linalg.norm(points - centres[bucket], axis=1)[order], starts[:-1])
-    index = (np.ascontiguousarray(points[order].T), order, starts, np.ascontiguousarray(centres.T), radii)
-    asked = points[order] if queries is None else np.ascontiguousarray(queries, np.float32)  # in cache order
-    found = np.empty((len(asked), min(count, len(points))), np.int32)
-    each(lambda part: _search(asked[part], *index, found[part]), spans(len(asked), 512))
-    if own:
-        found[order] = found.copy()
-        hidden = (found != np.arange(len(found))[:, None]).all(1)  # behind identical cells
-        found[hidden, 0] = np.flatnonzero(hidden)
+
+class Index:
+    """Points, sorted into compact buckets for any number of searches."""
+
+    def __init__(self, points: np.ndarray, bucket_cells: int = _BUCKET_CELLS) -> None:
+        self.points = np.ascontiguousarray(points, np.float32)
+        centres, self.bucket = _buckets(self.points, -(-len(points) // bucket_cells))
+        self._tiles = (
+            _tiled(self.points, self.bucket, centres),
+            _tiled(centres, np.zeros(len(centres), int), centres[:1]),
+        )
+
+    def nearest(self, queries: np.ndarray, count: int, order: np.ndarray | None = None) -> np.ndarray:
+        """For each query, the indices of its nearest points, nearest first. A good `order` keeps them in the cache."""
+        queries, turns = np.ascontiguousarray(queries, np.float32), np.arange(len(queries)) if order is None else order
+        found = np.empty((len(queries), min(count, len(self.points))), np.int32)
+        work = len(queries) * (min(len(self.points), _BUCKETS_SEARCHED * _BUCKET_CELLS) + 100 * count)
+        each(
+            lambda part: _search(queries, turns[part], *self._tiles, found),
+            even_spans(len(queries), work, grain=400_000),
+        )
+        return found
+
+
+def nearest(points: np.ndarray, count: int) -> np.ndarray:
+    """Each point's nearest points, itself among them."""
+    index = Index(points)
+    found = index.nearest(points, count, np.argsort(index.bucket, kind="stable"))
+    hidden = (found != np.arange(len(found))[:, None]).all(1)  # behind identical cells
+    found[hidden, 0] = np.flatnonzero(hidden)
     return found
 
 
-def _buckets(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _buckets(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """A few rounds of k-means. The buckets only have to be compact."""
-    count = -(-len(points) // _BUCKET_CELLS)
-    if count == 1:  # aligning 50 small batches asks for thousands of these
+    if count == 1:
         return points.mean(0, keepdims=True), np.zeros(len(points), np.int64)
     centres = points[np.random.default_rng(0).choice(len(points), count, replace=False)]
-
-    def closest(part: slice) -> np.ndarray:
-        return (points[part] @ centres.T - (centres**2).sum(1) / 2).argmax(1)
-
     for _ in range(3):
-        bucket = np.unique(np.concatenate(each(closest, spans(len(points), 4096))), return_inverse=True)[1]
+        closest = Index(centres, count).nearest(points, 1)[:, 0]
+        bucket = (np.bincount(closest) > 0).cumsum()[closest] - 1
         centres = group_means(points, bucket).astype(np.float32)
     return centres, bucket
 
@@ -61,46 +77,62 @@ def group_means(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _squared_distances(query: np.ndarray, columns: np.ndarray, start: int, out: np.ndarray) -> None:
-    out[:] = 0
-    for dim in range(len(query)):
-        row, origin = columns[dim, start : start + len(out)], query[dim]
-        for at in range(len(out)):
-            out[at] += (row[at] - origin) * (row[at] - origin)
+def _tiled(points: np.ndarray, bucket: np.ndarray, centres: np.ndarray) -> Tiles:
+    """Each bucket's points in tiles, one dimension after another. The spare places are infinitely far away."""
+    dims, starts = points.shape[1], np.zeros(len(centres) + 1, np.int64)
+    for own in bucket:
+        starts[own + 1] += 1
+    starts = ((starts + _TILE - 1) // _TILE).cumsum()
+    tiles, names = np.full((starts[-1], dims, _TILE), np.inf, np.float32), np.zeros(starts[-1] * _TILE, np.int32)
+    free, radii = starts * _TILE, np.zeros(len(centres), np.float32)
+    for point, own in enumerate(bucket):
+        names[free[own]], squared = point, 0.0
+        for dim in range(dims):
+            tiles[free[own] // _TILE, dim, free[own] % _TILE] = points[point, dim]
+            squared += (points[point, dim] - centres[own, dim]) ** 2
+        radii[own] = max(radii[own], np.sqrt(squared))
+        free[own] += 1
+    return tiles.reshape(-1, WIDTH), names, starts, radii
 
 
 @kernel
-def _search(
-    queries: np.ndarray,
-    columns: np.ndarray,
-    order: np.ndarray,
-    starts: np.ndarray,
-    centres: np.ndarray,
-    radii: np.ndarray,
-    found: np.ndarray,
+def _search(queries: np.ndarray, order: np.ndarray, points: Tiles, centres: Tiles, found: np.ndarray) -> None:
+    radii, scratch = points[3], np.empty((4, WIDTH), np.float32)
+    buckets = np.empty(min(_BUCKETS_SEARCHED, len(radii)), np.int32)
+    best, to_centre = np.empty(found.shape[1], np.float32), np.empty(len(buckets), np.float32)
+    for at in order:
+        best[:], to_centre[:], query, own = np.inf, np.inf, queries[at], found[at]
+        _keep_nearest(query, centres, 0, to_centre, buckets, scratch)
+        for turn, bucket in enumerate(buckets):
+            if np.sqrt(to_centre[turn]) - radii[bucket] <= np.sqrt(best[-1]):
+                _keep_nearest(query, points, bucket, best, own, scratch)
+
+
+@kernel
+def _keep_nearest(
+    query: np.ndarray, points: Tiles, bucket: int, best: np.ndarray, found: np.ndarray, scratch: np.ndarray
 ) -> None:
-    count = found.shape[1]
-    best, to_centre = np.empty(count, np.float32), np.empty(len(radii), np.float32)
-    scratch = np.empty(np.diff(starts).max(), np.float32)
-    for query in range(len(queries)):
-        best[:] = np.inf
-        _squared_distances(queries[query], centres, 0, to_centre)
-        for _ in range(min(_BUCKETS_SEARCHED, len(radii))):
-            bucket = to_centre.argmin()
-            too_far = np.sqrt(to_centre[bucket]) - radii[bucket] > np.sqrt(best[-1])
-            to_centre[bucket] = np.inf
-            if too_far:
-                continue
-            distances, worst = scratch[: starts[bucket + 1] - starts[bucket]], best[-1]
-            _squared_distances(queries[query], columns, starts[bucket], distances)
-            for at in range(len(distances)):
-                if distances[at] < worst:
-                    slot = count - 1
-                    while slot and best[slot - 1] > distances[at]:
-                        best[slot], found[query, slot] = best[slot - 1], found[query, slot - 1]
-                        slot -= 1
-                    best[slot], found[query, slot] = distances[at], order[starts[bucket] + at]
-                    worst = best[-1]
+    """Let the points of one bucket into `found`, which stays sorted by the squared distances in `best`."""
+    tiles, names, starts, _ = points
+    for tile in range(starts[bucket], starts[bucket + 1]):
+        a = b = c = d = nothing()
+        for dim in range(len(query)):
+            x, row = query[dim], 4 * (tile * len(query) + dim)
+            a, b = add_squared_distance(a, x, load(tiles, row)), add_squared_distance(b, x, load(tiles, row + 1))
+            c, d = add_squared_distance(c, x, load(tiles, row + 2)), add_squared_distance(d, x, load(tiles, row + 3))
+        store(scratch, 0, a), store(scratch, 1, b), store(scratch, 2, c), store(scratch, 3, d)
+        waiting = -1
+        while True:
+            worst = best[-1]
+            waiting &= below(a, worst) | below(b, worst) << 16 | below(c, worst) << 32 | below(d, worst) << 48
+            if not waiting:
+                break
+            lane, slot, waiting = first_lane(waiting), len(best) - 1, waiting & (waiting - 1)
+            distance = scratch[lane // WIDTH, lane % WIDTH]
+            while slot > 0 and best[slot - 1] > distance:
+                best[slot], found[slot] = best[slot - 1], found[slot - 1]
+                slot -= 1
+            best[slot], found[slot] = distance, names[tile * _TILE + lane]
 
 
 def shared_neighbours(neighbours: np.ndarray) -> sp.csr_array:
@@ -110,8 +142,7 @@ def shared_neighbours(neighbours: np.ndarray) -> sp.csr_array:
     chosen_by = sp.csr_array((np.ones(neighbours.size, bool), neighbours.ravel(), pointers), (cells, cells)).tocsc()
     lists = chosen_by.indices.astype(np.int32), chosen_by.indptr.astype(np.int64)
     parts = each(lambda part: _overlaps(neighbours, *lists, part.start, part.stop), spans(cells, 512))
-    weights, others, degrees = map(np.concatenate, zip(*parts, strict=True))
-    return sp.csr_array((weights, others, np.append(0, degrees.cumsum()).astype(np.int32)), (cells, cells))
+    return sp.csr_array(compressed(parts), (cells, cells))
 
 
 @kernel

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..threads import each, even_spans, kernel
-from .sparse import gene_spans, pointers, transposed_times, with_values
+from .sparse import by_cell, gene_spans, pointers, transposed_times, with_values
 
 TARGET_SUM = 10_000
 SCALE_LIMIT = 10.0
@@ -44,6 +44,12 @@ class Scaled:
     def toarray(self) -> np.ndarray:
         return self.values.toarray() - self.design @ self.effects
 
+    def transposed(self) -> "Scaled":
+        return Scaled(by_cell(self.values).T, self.effects.T, self.design.T)
+
+    def transposed_times(self, dense: np.ndarray) -> np.ndarray:
+        return transposed_times(self.values, dense) - self.effects.T @ (self.design.T @ dense)
+
 
 def regress_out(values: sp.csc_array, nuisance: np.ndarray, keeping: np.ndarray | None = None) -> Scaled:
     """Remove the columns of `nuisance`, which span the constant, but spare what the covariate `keeping` explains."""
@@ -53,10 +59,14 @@ def regress_out(values: sp.csc_array, nuisance: np.ndarray, keeping: np.ndarray 
     return Scaled(values, nuisance.astype(np.float32), effects.astype(np.float32))
 
 
+def column_sums(matrix: sp.csc_array) -> np.ndarray:
+    """Of the values, and of their squares."""
+    return np.concatenate(each(lambda genes: _sums(matrix.data, pointers(matrix, genes)), gene_spans(matrix))).T
+
+
 def variances(expression: sp.csc_array) -> tuple[np.ndarray, np.ndarray]:
     """Each gene's mean and variance. A variance that is only rounding error is 0."""
-    parts = each(lambda genes: _sums(expression.data, pointers(expression, genes)), gene_spans(expression))
-    (total, squares), cells = np.concatenate(parts).T, expression.shape[0]
+    (total, squares), cells = column_sums(expression), expression.shape[0]
     spread = squares - total**2 / cells
     return total / cells, spread * (spread > 1e-10 * squares) / (cells - 1)
 

@@ -1,19 +1,45 @@
 """Leading principal components of a scaled sparse matrix, by block Lanczos."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from ..lanes import WIDTH, add_scaled, load, store
 from ..threads import each, kernel
 from .normalize import Scaled
-from .sparse import gene_spans, pointers, transposed_times
+from .sparse import gene_spans, pointers
+
+_TALL = 4  # with this many cells to a gene, working among the genes repays turning the matrix
 
 
 @dataclass(frozen=True)
 class Components:
-    scores: np.ndarray  # cells by components: U times the singular values
-    variance: np.ndarray
+    """Found among the rows of `matrix`, which are the genes if it was `turned`. The other side costs one product."""
+
+    matrix: Scaled
+    turned: bool
+    vectors: np.ndarray  # U times the singular values
+    squares: np.ndarray
+
+    @property
+    def cells(self) -> int:
+        return int(self.matrix.values.shape[self.turned])
+
+    @property
+    def variance(self) -> np.ndarray:
+        return self.squares / (self.cells - 1)
+
+    @cached_property
+    def scores(self) -> np.ndarray:
+        """Cells by components."""
+        return self.matrix.transposed_times(self.axes) if self.turned else self.vectors
+
+    @cached_property
+    def axes(self) -> np.ndarray:
+        """Genes by components, each of length 1."""
+        squares = self.squares.clip(1e-12).astype(np.float32)
+        return self.vectors / np.sqrt(squares) if self.turned else self.matrix.transposed_times(self.vectors) / squares
 
 
 @kernel
@@ -54,12 +80,14 @@ def pca(matrix: Scaled, count: int, *, tolerance: float = 5e-4, most_steps: int 
 
     Components in the noise converge last, and any mixture of them serves as well.
     """
-    cells = matrix.values.shape[0]
+    if turned := matrix.values.shape[0] > _TALL * matrix.values.shape[1]:
+        matrix = matrix.transposed()
+    rows = matrix.values.shape[0]
     least_steps = -(-count // WIDTH) + 3
     steps = max(most_steps, least_steps)
-    basis = np.empty((steps * WIDTH, cells), np.float32)
+    basis = np.empty((steps * WIDTH, rows), np.float32)
     projected = np.zeros((steps * WIDTH, steps * WIDTH))
-    block = _orthonormal(np.random.default_rng(0).standard_normal((cells, WIDTH), np.float32), 1e-4)
+    block = _orthonormal(np.random.default_rng(0).standard_normal((rows, WIDTH), np.float32), 1e-4)
     for step in range(1, steps + 1):
         newest = slice((step - 1) * WIDTH, step * WIDTH)
         basis[newest] = block.T
@@ -75,8 +103,7 @@ def pca(matrix: Scaled, count: int, *, tolerance: float = 5e-4, most_steps: int 
             squares, mixing = squares[::-1][:count].clip(0), mixing[:, ::-1][:, :count].astype(np.float32)
             if last or (np.linalg.norm(image @ mixing[newest], axis=0) <= tolerance * squares).all():
                 break
-    scores = known.T @ (mixing * np.sqrt(squares, dtype=np.float32))
-    return Components(scores, squares / (cells - 1))
+    return Components(matrix, turned, known.T @ (mixing * np.sqrt(squares, dtype=np.float32)), squares)
 
 
 def count_above_noise(components: Components, gene_variances: np.ndarray) -> int:
@@ -88,12 +115,5 @@ def count_above_noise(components: Components, gene_variances: np.ndarray) -> int
     if not gene_variances.any():
         return 0
     grid = np.linspace(0, 1, 41)[1:-1, None] / gene_variances.max()
-    edge = (1 / grid[:, 0] + (gene_variances / (1 - gene_variances * grid)).sum(1) / len(components.scores)).min()
+    edge = (1 / grid[:, 0] + (gene_variances / (1 - gene_variances * grid)).sum(1) / components.cells).min()
     return int(np.count_nonzero(components.variance > 1.1 * edge))
-
-
-def loadings(matrix: Scaled, components: Components) -> np.ndarray:
-    """Genes by components, each of length 1."""
-    scores = components.scores
-    products = transposed_times(matrix.values, scores) - matrix.effects.T @ (matrix.design.T @ scores)
-    return products / (components.variance * (len(scores) - 1)).clip(1e-12).astype(np.float32)

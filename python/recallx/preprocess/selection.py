@@ -1,7 +1,6 @@
 """The variable genes' counts, which are all that clustering holds in memory."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from ..counts import Counts, find_counts
 from ..errors import InputError, check_whole, listing, warn
 from ..progress import counted, say
 from ..threads import kernel
-from .sparse import by_gene
+from .sparse import by_gene, compressed
 from .variable_genes import count_totals, row_sums, variability
 
 LEAST_CELLS = 20
@@ -31,7 +30,6 @@ class Selection:
     batch: np.ndarray
     embedding: np.ndarray | None = None
 
-    @cached_property
     def by_gene(self) -> sp.csc_array:
         return by_gene(self.counts, np.arange(len(self.library)))
 
@@ -55,14 +53,14 @@ def select_genes(adata: Any, layer: str | None, n_top_genes: int) -> Selection:
 
     column = np.where(chosen, chosen.cumsum() - 1, -1).astype(np.int32)
 
-    def narrow(block: sp.csr_array, _: slice) -> tuple[sp.csr_array, np.ndarray]:
-        stored = _keep_columns(block.data, block.indices, block.indptr, column)
-        return sp.csr_array(stored, (block.shape[0], chosen.sum())), row_sums(block.data, block.indptr)
+    def narrow(block: sp.csr_array, _: slice) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        return row_sums(block.data, block.indptr), _keep_columns(block.data, block.indices, block.indptr, column)
 
-    blocks, libraries = zip(*counts.map_blocks(narrow, "Reading the variable genes"), strict=True)
+    libraries, blocks = zip(*counts.map_blocks(narrow, "Reading the variable genes"), strict=True)
     library, genes = np.concatenate(libraries), _unique(counts.var.index[chosen].astype(str))
     everyone, one_batch = np.arange(len(library)), np.zeros(len(library), int)
-    selection = Selection(sp.vstack(blocks, format="csr"), library, genes, everyone, counts.source, one_batch)
+    narrowed = sp.csr_array(compressed(blocks), (len(library), len(genes)))
+    selection = Selection(narrowed, library, genes, everyone, counts.source, one_batch)
     if library.all():
         return selection
     if (usable := np.count_nonzero(library)) < LEAST_CELLS:
@@ -97,4 +95,4 @@ def _keep_columns(
             data[stored], genes[stored] = data[at], target
             stored += target >= 0
         new_indptr[row + 1] = stored
-    return data[:stored].copy(), genes[:stored].copy(), new_indptr
+    return data[:stored].copy(), genes[:stored].copy(), np.diff(new_indptr)

@@ -1,11 +1,14 @@
 """Sparse matrices held by gene, and the few operations on them that must use every thread."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from ..threads import each, even_spans, kernel
+from ..lanes import WIDTH, add_scaled, load, nothing, store, zeros
+from ..threads import each, even_spans, kernel, spans
 
 
 def with_values(matrix: sp.csc_array, values: np.ndarray) -> sp.csc_array:
@@ -39,24 +42,80 @@ def by_gene(counts: sp.csr_array, cells: np.ndarray) -> sp.csc_array:
     return sp.csc_array((values, rows, np.append(0, ends[-1]).astype(counts.indptr.dtype)), (len(cells), genes))
 
 
+def by_cell(matrix: sp.csc_array) -> sp.csr_array:
+    """`matrix.tocsr()`"""
+    return by_gene(matrix.T, np.arange(matrix.shape[1])).T
+
+
+def joined(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    """`np.concatenate`. Touching new memory is most of its cost, and threads can share that."""
+    starts = np.cumsum([0, *map(len, arrays)])
+    whole = np.empty(starts[-1], arrays[0].dtype)
+    each(
+        lambda part: np.concatenate(arrays[part], out=whole[starts[part.start] : starts[part.stop]]),
+        even_spans(len(arrays), len(whole), grain=1_000_000),
+    )
+    return whole
+
+
+def compressed(parts: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The arrays of one sparse matrix, from the values, indices and lengths of its runs of rows or of columns."""
+    values, indices, lengths = map(joined, zip(*parts, strict=True))
+    return values, indices, np.append(0, lengths.cumsum()).astype(np.int32 if len(values) < 2**31 else np.int64)
+
+
+def side_by_side(matrices: Sequence[sp.csc_array]) -> sp.csc_array:
+    values, cells, indptr = compressed([(part.data, part.indices, np.diff(part.indptr)) for part in matrices])
+    return sp.csc_array((values, cells, indptr), (matrices[0].shape[0], len(indptr) - 1))
+
+
 def times(matrix: sp.csc_array, dense: np.ndarray) -> np.ndarray:
     """matrix @ dense"""
-    first, *others = each(lambda genes: _view(matrix, genes) @ dense[genes], gene_spans(matrix, most=4))
-    return sum(others, first)
+
+    def product(genes: slice, panel: np.ndarray) -> np.ndarray:
+        return _spread(matrix.data, matrix.indices, pointers(matrix, genes), panel[genes], matrix.shape[0])
+
+    parts = gene_spans(matrix, most=4)
+    return _by_panels(dense, lambda panel: sum(each(partial(product, panel=panel), parts)))
 
 
 def transposed_times(matrix: sp.csc_array, dense: np.ndarray) -> np.ndarray:
     """matrix.T @ dense"""
-    dense = np.ascontiguousarray(dense, np.float32)
-    return np.concatenate(each(lambda genes: _view(matrix, genes, sp.csr_array) @ dense, gene_spans(matrix)))
+
+    def product(genes: slice, panel: np.ndarray) -> np.ndarray:
+        return _collect(matrix.data, matrix.indices, pointers(matrix, genes), panel)
+
+    return _by_panels(dense, lambda panel: np.vstack(each(partial(product, panel=panel), gene_spans(matrix))))
 
 
-def _view(matrix: sp.csc_array, genes: slice, kind: Any = sp.csc_array) -> Any:
-    """Some genes, as columns or as rows. SciPy's own slices and constructors would copy them."""
-    shape, indptr = (matrix.shape[0], genes.stop - genes.start), pointers(matrix, genes)
-    view, stored = kind(shape if kind is sp.csc_array else shape[::-1], dtype=np.float32), slice(indptr[0], indptr[-1])
-    view.data, view.indices, view.indptr = matrix.data[stored], matrix.indices[stored], indptr - indptr[0]
-    return view
+def _by_panels(dense: np.ndarray, product: Callable[[np.ndarray], Any]) -> np.ndarray:
+    """A product with `dense`, taken WIDTH columns at a time."""
+    parts, panel = [], zeros(len(dense), WIDTH)
+    for columns in spans(dense.shape[1], WIDTH):
+        panel[:, : (width := columns.stop - columns.start)] = dense[:, columns]
+        parts.append(product(panel)[:, :width])
+    return np.hstack(parts)
+
+
+@kernel
+def _collect(data: np.ndarray, cells: np.ndarray, indptr: np.ndarray, panel: np.ndarray) -> np.ndarray:
+    sums = np.empty((len(indptr) - 1, WIDTH), np.float32)
+    for gene in range(len(sums)):
+        total = nothing()
+        for at in range(np.uint64(indptr[gene]), np.uint64(indptr[gene + 1])):
+            total = add_scaled(total, data[at], load(panel, cells[at]))
+        store(sums, gene, total)
+    return sums
+
+
+@kernel
+def _spread(data: np.ndarray, cells: np.ndarray, indptr: np.ndarray, panel: np.ndarray, height: int) -> np.ndarray:
+    sums = np.zeros((height, WIDTH), np.float32)
+    for gene in range(len(panel)):
+        own = load(panel, gene)
+        for at in range(np.uint64(indptr[gene]), np.uint64(indptr[gene + 1])):
+            store(sums, cells[at], add_scaled(load(sums, cells[at]), data[at], own))
+    return sums
 
 
 @kernel
