@@ -14,6 +14,7 @@
 #' @param assay The assay of raw counts. By default `"RNA"`.
 #' @param cores The number of threads. By default, every core.
 #' @param verbose Show progress.
+#' @param device For a network, a torch device such as `"cuda"`. By default the CPU, which needs no torch.
 #' @return The object, with the metadata columns `expansion_probability` and `expansion_prediction`, which are `NA` for
 #'   cells that were not scored. `Misc(object, "expansion_prediction")` names the model and gives the overlap of genes.
 #'   For a path, a data frame of the two columns.
@@ -22,7 +23,7 @@
 #' table(cells$imputed_labels, cells$expansion_prediction, useNA = "ifany")
 #' @export
 PredictExpansion <- function(seurat_obj, model = "baseline", cells = NULL, idents = NULL, threshold = 0.5,
-                             min_overlap = 0.5, assay = NULL, cores = NULL, verbose = TRUE) {
+                             min_overlap = 0.5, assay = NULL, cores = NULL, verbose = TRUE, device = NULL) {
   from_file <- is.character(seurat_obj)
   if (!from_file) {
     seurat_obj <- current_object(seurat_obj)
@@ -30,11 +31,14 @@ PredictExpansion <- function(seurat_obj, model = "baseline", cells = NULL, ident
   } else if (!is.null(idents)) {
     fail("`idents` needs a Seurat object. For a file, choose by name with `cells`.")
   }
+  if (!is.null(device) && !identical(device, "cpu")) {
+    py_require("torch")
+  }
   held <- hold_model(model, verbose)
   table <- call_core(
     "predict_expansion",
     data = for_expansion(seurat_obj, assay, held, columns = NULL), model = held,
-    cells = cells, threshold = threshold, min_overlap = min_overlap, n_jobs = cores, verbose = verbose
+    cells = cells, threshold = threshold, min_overlap = min_overlap, device = device, n_jobs = cores, verbose = verbose
   )
   if (from_file) {
     return(table)

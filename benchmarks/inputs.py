@@ -18,7 +18,7 @@ from recallx.nulls.sampling import draw
 from recallx.threads import spans, using_threads
 
 GENES, DEPTH = 6000, 2500  # about 1,200 non-zeros a cell
-SHAPES = ("dense", "csc", "gzip", "reads", "clusters60", "batches50", "split", "one", "atlas")
+SHAPES = ("dense", "csc", "gzip", "reads", "clusters60", "batches50", "split", "one", "atlas", "panel")
 
 
 def make(folder: Path, cells: int, shape: str = "plain") -> Path:
@@ -45,8 +45,8 @@ def write_models(folder: Path) -> None:
 
 def write(path: Path, cells: int, shape: str) -> None:
     with replacing(path) as scratch:
-        if shape == "tcells":
-            write_t_cells(scratch, cells)
+        if shape in ("tcells", "panel"):  # a panel has the same metadata, and a twentieth of the counts
+            write_t_cells(scratch, cells, GENES if shape == "tcells" else GENES // 20)
         elif shape in ("plain", "one", "atlas"):
             write_in_blocks(scratch, cells, {"plain": 10, "one": 1, "atlas": 20}[shape])
         else:
@@ -62,9 +62,10 @@ def unusual(cells: int, shape: str) -> ad.AnnData:
     return adata
 
 
-def write_t_cells(path: Path, cells: int) -> None:
+def write_t_cells(path: Path, cells: int, genes: int) -> None:
     """Past 20,000 cells, the same patients again and again with their counts thinned afresh, never all in memory."""
     rng, some = np.random.default_rng(1), recallx.simulate_t_cells(min(cells, 20_000), GENES, 30, depth=1.25 * DEPTH)
+    some = some[:, :genes].copy()
     obs = some.obs.iloc[np.arange(cells) % some.n_obs].set_axis([f"cell{n}" for n in range(cells)])
 
     def thinned(rows: slice) -> sp.csr_matrix:

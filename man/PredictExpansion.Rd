@@ -13,7 +13,8 @@ PredictExpansion(
   min_overlap = 0.5,
   assay = NULL,
   cores = NULL,
-  verbose = TRUE
+  verbose = TRUE,
+  device = NULL
 )
 }
 \arguments{
@@ -35,6 +36,8 @@ training.}
 \item{cores}{The number of threads. By default, every core.}
 
 \item{verbose}{Show progress.}
+
+\item{device}{For a network, a torch device such as \code{"cuda"}. By default the CPU, which needs no torch.}
 }
 \value{
 The object, with the metadata columns \code{expansion_probability} and \code{expansion_prediction}, which are \code{NA} for

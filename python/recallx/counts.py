@@ -90,16 +90,19 @@ class Counts:
     var: pd.DataFrame
     source: str
 
-    def map_blocks(self, function: Callable[[sp.csr_array, slice], R], task: str) -> Iterator[R]:
-        """`function(block, rows)` for each block, in order. Each is checked, and the function may change it."""
+    def map_blocks(self, function: Callable[[sp.csr_array, slice], R], task: str) -> Iterator[tuple[slice, R]]:
+        """The rows of each block and `function(block, rows)`, in order. Blocks are checked, and may be changed.
+
+        Copy small results into place as they come. A list of them would keep the memory between them from being reused.
+        """
         blocks = spans(len(self.cells), BLOCK_CELLS)
-        if _is_dask(self.matrix):
+        if self.in_dask:
             results = _map_dask(self.matrix, function)
         else:
             read = ((rows_of(self.matrix, rows), rows) for rows in blocks)
             results = stream(lambda item: function(_checked(item[0], item[1].start), item[1]), read)
         with self._naming_bad_values():
-            yield from track(results, task, len(blocks))
+            yield from zip(blocks, track(results, task, len(blocks)), strict=True)
 
     def read(self, rows: slice) -> sp.csr_array:
         """One checked block of consecutive cells, for work that takes them in an order of its own."""
@@ -117,6 +120,10 @@ class Counts:
             raise InputError(f"{self.source} holds {where}: {_FAULTS[fault]}.") from None
 
     @property
+    def in_dask(self) -> bool:
+        return _is_dask(self.matrix)
+
+    @property
     def stored_values(self) -> int:
         """The number of stored non-zeros, where that is known without reading them."""
         if hasattr(self.matrix, "group"):
@@ -124,7 +131,9 @@ class Counts:
         return int(self.matrix.nnz) if sp.issparse(self.matrix) else 0
 
     def in_memory(self) -> sp.csr_array:
-        return sp.vstack(list(self.map_blocks(lambda block, _: block, "Reading counts")), format="csr")
+        return sp.vstack(
+            [block for _, block in self.map_blocks(lambda block, _: block, "Reading counts")], format="csr"
+        )
 
 
 def _map_dask(array: Any, function: Callable[[sp.csr_array, slice], R]) -> Iterator[R]:

@@ -8,6 +8,7 @@ import math
 import numbers
 import warnings
 from collections.abc import Collection, Iterable
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -56,3 +57,8 @@ def check_between(name: str, value: Any, low: float, high: float = math.inf, *, 
 def check_whole(name: str, value: Any, least: int) -> None:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
         raise InputError(f"`{name}` is {value!r}. Give a whole number that is {least} or more.")
+
+
+def require(package: str, purpose: str) -> None:
+    if find_spec(package) is None:
+        raise InputError(f"{purpose} needs the Python package {package}. Install it with: pip install {package}")

@@ -12,6 +12,7 @@ from distributed import Client, LocalCluster
 
 import recallx
 from recallx.cli import main
+from recallx.expansion.training.cohort import Source
 
 
 @pytest.fixture(scope="module")
@@ -52,6 +53,13 @@ def expected(cells):
 def test_lazy_files_on_a_cluster(client, cells, expected, name):
     for found, wanted in zip(results(lazy(cells, name)), expected, strict=True):
         np.testing.assert_array_equal(found, wanted)
+
+
+def test_the_workers_sum_the_training_statistics(client, cells):
+    with Source(lazy(cells), "expansion", None, None, None).opened() as cohort:
+        here, some = os.getpid(), np.arange(0, 1000, 3)
+        found = cohort.total(lambda counts, _: np.array([os.getpid() == here, counts.values.sum()]), some)
+    assert found.tolist() == [0, cells[0].X[cohort.cells[some]].sum()]
 
 
 def test_tuning_spreads_over_the_workers(client, cells, tmp_path):

@@ -14,6 +14,8 @@ from recallx.expansion.training.modules import log_likelihood
 from recallx.expansion.training.settings import settings_of
 from recallx.expansion.training.task import Task
 
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+
 
 def train(data, kind, **options):
     return recallx.train_expansion(data, kind, verbose=False, **options)
@@ -120,8 +122,45 @@ def test_torch_keeps_its_random_state_and_threads(cohort):
     assert (torch.equal(torch.get_rng_state(), state), torch.get_num_threads()) == (True, threads)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+@pytest.mark.parametrize("kind", ["mlp", "autoencoder"])
+@pytest.mark.parametrize("device", ["cpu:0", pytest.param("cuda", marks=needs_gpu)])  # plain "cpu" does without torch
+def test_a_device_predicts_as_the_cpu_does(cohort, kind, device):
+    model = train(cohort, kind, epochs=2, device="cpu")
+    cohort.X.data[: cohort.X.indptr[1]] = 0
+    found, expected = (
+        recallx.predict_expansion(cohort[:, 20:].copy(), model, device=name, verbose=False) for name in (device, None)
+    )
+    np.testing.assert_allclose(found["expansion_probability"], expected["expansion_probability"], atol=1e-5)
+
+
+@pytest.mark.parametrize("device", ["gpu", "cuda:99", "meta"])
+def test_prediction_refuses_a_device_that_it_cannot_use(cohort, device):
+    with pytest.raises(recallx.InputError, match="torch cannot use"):
+        recallx.predict_expansion(cohort, train(cohort, "mlp", epochs=1), device=device)
+    with pytest.raises(recallx.InputError, match="is for the networks"):
+        recallx.predict_expansion(cohort, device=device)
+
+
+@needs_gpu
 @pytest.mark.parametrize("kind", ["mlp", "autoencoder"])
 def test_a_gpu_does_as_well_as_the_cpu(cohort, kind):
+    state = torch.cuda.get_rng_state()
     on_gpu, on_cpu = (train(cohort, kind, device=device).metrics.loc["overall", "AUROC"] for device in ("cuda", "cpu"))
     assert on_gpu == pytest.approx(on_cpu, abs=0.04)
+    assert torch.equal(torch.cuda.get_rng_state(), state)
+
+
+@needs_gpu
+@pytest.mark.parametrize("settings", [{"kind": "mlp"}, {"kind": "autoencoder", "loss": "zinb", "decoder": "fork"}])
+def test_a_gpu_repeats_its_model_at_any_thread_count(cohort, settings):
+    first, second = (train(cohort, **settings, auxiliary=["tissue_type"], device="cuda", n_jobs=n) for n in (1, 4))
+    assert to_files(first) == to_files(second)
+
+
+@needs_gpu
+@pytest.mark.parametrize("devices", [("cuda", "cpu"), ("cpu", "cuda")])
+def test_a_checkpoint_moves_between_devices(cohort, tmp_path, devices):
+    begun = train(cohort, "mlp", epochs=2, checkpoint=tmp_path / "run", device=devices[0])
+    ended = train(cohort, "mlp", epochs=4, checkpoint=tmp_path / "run", device=devices[1])
+    assert ended.history["loss"][:2].tolist() == begun.history["loss"].tolist()
+    assert ended.history["loss"].is_monotonic_decreasing

@@ -51,6 +51,7 @@ def predict(
     metadata: Metadata = None,
     cells_in: CellsIn = None,
     layer: Layer = None,
+    device: Annotated[str | None, option("A torch device for a network, such as cuda. By default, the CPU.")] = None,
     scheduler: Scheduler = None,
     n_jobs: Jobs = None,
     quiet: Quiet = False,

@@ -66,13 +66,14 @@ def patient_columns(adata: Any) -> list[str]:
 
 def groups_of(adata: Any, argument: str, columns: str | Sequence[str], cells: np.ndarray) -> np.ndarray:
     """For each of these cells, the values of the columns joined by colons."""
-    parts = []
+    parts, codes = [], np.zeros(len(cells), np.int64)
     for name in [columns] if isinstance(columns, str) else columns:
         parts.append(text_column(adata, argument, name)[cells])
         if missing := (parts[-1] == "").sum():
             raise InputError(f'{missing:,} labelled cells have no "{name}". Fill it in, or change `{argument}`.')
-    codes, groups = pd.MultiIndex.from_arrays(parts).factorize()
-    return np.array([":".join(group) for group in groups], object)[codes]
+        codes = pd.factorize(codes * len(cells) + pd.factorize(parts[-1])[0])[0]
+    firsts = np.unique(codes, return_index=True)[1]
+    return np.array([":".join(part[cell] for part in parts) for cell in firsts], object)[codes]
 
 
 def strata_of(adata: Any, columns: str | Sequence[str] | None, cells: np.ndarray) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """Scoring cells with a model."""
 
 import os
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 import scipy.sparse as sp
 
 from ..counts import Counts, find_counts
-from ..errors import InputError, check_between, listing, warn
+from ..errors import InputError, check_between, listing, require, warn
 from ..genes.alignment import Alignment, Rows
 from ..io.matrices import opened
 from ..progress import counted, running, say
@@ -16,6 +17,7 @@ from .data_format import fingerprints, totals
 from .lineage import Lineages
 from .loading import load_model
 from .model import ExpansionModel
+from .models.network import Network
 
 CALLS = ["non-expanded", "expanded"]
 PROBABILITY, PREDICTION, RECORD = "expansion_probability", "expansion_prediction", "expansion_prediction"
@@ -31,6 +33,7 @@ def predict_expansion(
     threshold: float = 0.5,
     min_overlap: float = 0.5,
     layer: str | None = None,
+    device: str | None = None,
     n_jobs: int | None = None,
     verbose: bool = True,
 ) -> pd.DataFrame:
@@ -52,6 +55,8 @@ def predict_expansion(
         Refuse data that have less than this share of the model's genes, weighted by their expression in training.
     layer
         The layer of raw counts. By default, the first of `X`, `layers["counts"]` and `.raw` that holds them.
+    device
+        For a network, a torch device such as "cuda". By default the CPU, which needs no torch.
     n_jobs
         The number of threads. By default, every core.
     verbose
@@ -70,7 +75,7 @@ def predict_expansion(
     ['expansion_probability', 'expansion_prediction']
     """
     check_between("threshold", threshold, 0, 1)
-    model = load_model(model, verbose=verbose)
+    model = _on_device(load_model(model, verbose=verbose), device)
     with running(n_jobs, verbose), opened(data) as adata:
         counts = find_counts(adata, layer)
         chosen = _chosen(cells, counts.cells)
@@ -85,6 +90,17 @@ def predict_expansion(
     if adata is data and isinstance(adata.obs, pd.DataFrame):
         adata.obs[PROBABILITY], adata.obs[PREDICTION], adata.uns[RECORD] = probability, calls, dict(table.attrs)
     return table
+
+
+def _on_device(model: ExpansionModel, device: str | None) -> ExpansionModel:
+    if device in (None, "cpu"):
+        return model
+    if not isinstance(model.scorer, Network):
+        raise InputError(f'`device` is for the networks. Leave it out for the kind "{model.kind}".')
+    require("torch", "`device`")
+    from .models.device import DeviceNetwork
+
+    return replace(model, scorer=DeviceNetwork(model.scorer, str(device)))
 
 
 def score_cells(
@@ -102,8 +118,10 @@ def score_cells(
         empty = (library if whole_library else np.diff(aligned.starts)) == 0
         return np.where(empty, np.nan, model.probability(aligned, library)), other, prints
 
-    probability, other, prints = map(np.concatenate, zip(*counts.map_blocks(score, "Scoring cells"), strict=True))
-    seen = np.isin(prints, model.training_cells) if find_seen else prints
+    probability, other, prints = (np.empty(len(counts.cells), kind) for kind in (float, bool, np.int64))
+    for rows, found in counts.map_blocks(score, "Scoring cells"):
+        probability[rows], other[rows], prints[rows] = found
+    seen = np.isin(prints, model.training_cells) if find_seen else False
     scores = pd.DataFrame({"probability": probability, "other": other, "seen": seen})
     scores.attrs = record
     return scores

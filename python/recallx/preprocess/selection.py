@@ -56,7 +56,7 @@ def select_genes(adata: Any, layer: str | None, n_top_genes: int) -> Selection:
     def narrow(block: sp.csr_array, _: slice) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray, np.ndarray]]:
         return row_sums(block.data, block.indptr), _keep_columns(block.data, block.indices, block.indptr, column)
 
-    libraries, blocks = zip(*counts.map_blocks(narrow, "Reading the variable genes"), strict=True)
+    libraries, blocks = zip(*(part for _, part in counts.map_blocks(narrow, "Reading the variable genes")), strict=True)
     library, genes = np.concatenate(libraries), _unique(counts.var.index[chosen].astype(str))
     everyone, one_batch = np.arange(len(library)), np.zeros(len(library), int)
     narrowed = sp.csr_array(compressed(blocks), (len(library), len(genes)))

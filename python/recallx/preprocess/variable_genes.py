@@ -58,11 +58,10 @@ def count_totals(counts: Counts) -> Totals:
     def summarise(block: sp.csr_array, _: slice) -> tuple[np.ndarray, np.ndarray]:
         return row_sums(block.data, block.indptr), _sums_below(block.data, block.indices, no_limit)
 
-    libraries, sums = [], np.zeros((len(no_limit), 3))
-    for block_library, block_sums in counts.map_blocks(summarise, "Summing counts"):
-        libraries.append(block_library)
+    library, sums = np.empty(len(counts.cells)), np.zeros((len(no_limit), 3))
+    for rows, (block_library, block_sums) in counts.map_blocks(summarise, "Summing counts"):
+        library[rows] = block_library
         sums += block_sums
-    library = np.concatenate(libraries)
     cells = max(int(np.count_nonzero(library)), 2)
     return Totals(library, sums[:, 0] / cells, np.maximum(sums[:, 1] - sums[:, 0] ** 2 / cells, 0) / (cells - 1))
 
@@ -80,7 +79,7 @@ def variability(counts: Counts, totals: Totals) -> np.ndarray:
     cells, mean, expected = totals.cells, totals.mean, expected_variance(totals)
     limit = mean + np.sqrt(expected * cells)
     blocks = counts.map_blocks(lambda block, _: _sums_below(block.data, block.indices, limit), "Ranking genes")
-    total, squares, clipped = sum(blocks, np.zeros((len(limit), 3))).T
+    total, squares, clipped = sum((sums for _, sums in blocks), np.zeros((len(limit), 3))).T
     spread = squares - 2 * mean * total + (cells - clipped) * mean**2 + clipped * expected * cells
     return ratio(spread, expected * (cells - 1))
 

@@ -2,7 +2,7 @@
 
 import tempfile
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import IO, Any
@@ -11,11 +11,12 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from ...counts import find_counts
+from ...counts import BLOCK_CELLS, Counts, find_counts
 from ...errors import InputError, listing, warn
 from ...genes.alignment import Alignment, Catalogue, Rows, genes_of
 from ...io.matrices import opened
 from ...progress import counted, say
+from ...threads import stream
 from ..annotations import read_labels, strata_of
 from ..data_format import fingerprints
 from .split import Patients, patients_of
@@ -52,6 +53,26 @@ class Cohort:
     genes: list[str]
     symbols: list[str]
     store: Store
+    counts: Counts
+    alignment: Alignment
+
+    def total(self, function: Callable[[Rows, np.ndarray], np.ndarray], cells: np.ndarray) -> np.ndarray:
+        """The sum of `function(counts, labels)` over these ascending cells, on Dask's workers if they hold the counts.
+
+        The blocks are those of `adata` either way, and so the sum is the same.
+        """
+        rows, alignment = self.cells[cells], self.alignment
+        if not self.counts.in_dask:
+            blocks = np.split(cells, np.flatnonzero(np.diff(rows // BLOCK_CELLS)) + 1)
+            return sum(stream(lambda own: function(self.store.read(own), self.labels[own]), blocks), np.zeros(1))
+        labels = np.full(self.adata.n_obs, np.nan)
+        labels[rows] = self.labels[cells]
+
+        def of_block(block: sp.csr_array, span: slice) -> np.ndarray:
+            chosen = ~np.isnan(labels[span])
+            return function(alignment.apply(block[chosen]), labels[span][chosen])
+
+        return sum((part for _, part in self.counts.map_blocks(of_block, "Summing genes")), np.zeros(1))
 
 
 @dataclass(frozen=True)
@@ -77,20 +98,20 @@ class Source:
                 pairs = np.column_stack([aligned.values.view(np.uint32), aligned.genes])
                 return pairs, np.diff(aligned.starts), fingerprints(aligned)
 
-            records = []
-            for pairs, *record in counts.map_blocks(pack, "Reading labelled cells"):
+            sizes, prints = np.zeros((2, len(labels)), np.int64)
+            for rows, (pairs, *record) in counts.map_blocks(pack, "Reading labelled cells"):
                 file.write(pairs.ravel().view(np.uint8))
-                records.append(record)
-            sizes, prints = map(np.concatenate, zip(*records, strict=True))
-            cells = np.flatnonzero(labelled)[kept := sizes > 0]
+                sizes[rows][labelled[rows]], prints[rows][labelled[rows]] = record
+            cells = np.flatnonzero(sizes)
             if len(np.unique(labels[cells])) < 2:
                 raise InputError(
                     f'The column "{self.label_key}" lacks expanded or non-expanded cells. Both are needed.'
                 )
             if len(cells) < len(labels):
                 say(f"Leaving out {counted(len(labels) - len(cells), 'cell')} without a label or without counts.")
-            store, strata = Store(file, np.append(0, sizes[kept].cumsum())), strata_of(adata, None, cells)
-            yield Cohort(adata, cells, labels[cells], patients.among(kept), strata, prints[kept], genes, symbols, store)
+            store, strata = Store(file, np.append(0, sizes[cells].cumsum())), strata_of(adata, None, cells)
+            by_cell = cells, labels[cells], patients.among(sizes[labelled] > 0), strata, prints[cells]
+            yield Cohort(adata, *by_cell, genes, symbols, store, counts, alignment)
 
 
 def _choose_genes(var: pd.DataFrame, wanted: Sequence[str] | None) -> tuple[Alignment, list[str], list[str]]:

@@ -1,12 +1,11 @@
 """From one split of a cohort to a calibrated model."""
 
 import os
-from importlib.util import find_spec
 
 import numpy as np
 from scipy.special import expit
 
-from ...errors import InputError, warn
+from ...errors import InputError, require, warn
 from ...progress import say
 from ..metrics import tables
 from ..model import ExpansionModel, Scorer
@@ -16,11 +15,6 @@ NETWORKS = ("mlp", "autoencoder")
 _LEAST_SLOPE, _PRIOR_SD = 1e-3, 0.5
 _LIKENESS = 0.01  # the correlation among a patient's cells, so that each patient is worth at most 100
 _CHANCE = 0.55
-
-
-def require(package: str, purpose: str) -> None:
-    if find_spec(package) is None:
-        raise InputError(f"{purpose} needs the Python package {package}. Install it with: pip install {package}")
 
 
 def check_options(kind: str, checkpoint: str | os.PathLike | None, device: str | None) -> None:

@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from ...genes.alignment import Rows
 from ..data_format import DataFormat
+from ..models.device import dense_on
 from ..models.network import NORM_EPSILON, first_product
 from ..models.products import Banded, as_panels
 
@@ -61,14 +62,8 @@ class _FirstLayer(nn.Module):
         device, width = self.panels.device, len(self.bias)
         if isinstance(batch.inputs, Banded):
             products = _SparseProduct.apply(self.panels, batch.inputs)
-        else:  # a GPU is quicker with a dense batch
-            values, genes, starts = (
-                torch.as_tensor(part, device=device)
-                for part in (batch.inputs.values, batch.inputs.genes.view(np.int32), batch.inputs.starts)
-            )
-            dense = torch.zeros(len(starts) - 1, self.panels.shape[1], device=device)
-            dense[torch.repeat_interleave(starts.diff()), genes.long()] = values
-            products = dense @ self.panels
+        else:
+            products = dense_on(device, batch.inputs, self.panels.shape[1]) @ self.panels
         products = products.transpose(0, 1).flatten(1)[:, :width]
         cells, moments = products[:-2], None if batch.moments is None else torch.as_tensor(batch.moments, device=device)
         if self.noise_sd:

@@ -20,6 +20,7 @@ from ...io.atomic import replacing
 from ...progress import say
 from ..annotations import text_column
 from ..data_format import totals
+from ..models.device import torch_device
 from ..models.network import Network, cell_moments, constant_rows
 from ..models.products import Banded
 from .modules import Batch, Learner
@@ -32,7 +33,8 @@ _LEAST_STEPS = 16  # in an epoch. A small cohort gets smaller batches.
 def fit(
     task: Task, kind: str, checkpoint: str | os.PathLike | None, device: str | None
 ) -> tuple[Network, pd.DataFrame]:
-    with _own_torch_state(target := _device(device)):
+    target = torch_device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+    with _own_torch_state(target):
         run, path = _Run(task, kind, target), Path(checkpoint).expanduser() if checkpoint else None
         if path and path.exists():
             run.resume(path)
@@ -41,15 +43,6 @@ def fit(
             if path:
                 run.save(path)
     return run.network(run.best), run.watch.history()
-
-
-def _device(name: str | None) -> torch.device:
-    try:
-        device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
-        torch.zeros(1, device=device)
-    except (RuntimeError, AssertionError, TypeError):
-        raise InputError(f'`device` is "{name}", which torch cannot use here. Give "cpu", or leave it out.') from None
-    return device
 
 
 @contextmanager
@@ -101,7 +94,7 @@ class _Run:
         seed = int(np.random.SeedSequence([self.task.seed, epoch]).generate_state(1)[0])
         torch.default_generator.manual_seed(seed)
         if self.device.type == "cuda":
-            torch.cuda.default_generators[self.device.index or torch.cuda.current_device()].manual_seed(seed)
+            torch.cuda.default_generators[self.device.index].manual_seed(seed)
 
     def network(self, tensors: dict[str, np.ndarray]) -> Network:
         return Network(tensors, self.task.steps.zero_row, input_norm=self.kind == "mlp")

@@ -47,13 +47,13 @@ class Task:
         cohort, labels = self.cohort, self.cohort.labels[self.train]
         options = {name: self.settings[name] for name in ("target_sum", "log", "clip") if name in self.settings}
         zeros = np.zeros(len(cohort.genes), np.float32)
-        self.steps = DataFormat(cohort.genes, zeros, zeros, cohort.symbols, zscore=False, **options)
-        parts = self.map(lambda rows, cells: _sums(*rows, cohort.labels[cells], len(zeros)), self.train)
-        mean, squares, with_label = sum(parts, np.zeros(1)).T / len(labels)
+        steps = DataFormat(cohort.genes, zeros, zeros, cohort.symbols, zscore=False, **options)
+        sums = cohort.total(lambda counts, labels: _sums(*steps.offsets(counts), labels, len(zeros)), self.train)
+        mean, squares, with_label = sums.T / len(labels)
         sd = np.sqrt(np.maximum(squares - mean**2, 0))
         correlations = (with_label - mean * labels.mean()) / np.where(sd > 0, sd * labels.std(), np.inf)
         statistics: dict[str, Any] = {"mean": mean.astype(np.float32), "sd": sd.astype(np.float32)}
-        return replace(self.steps, zscore=self.settings.get("zscore", False), **statistics), correlations
+        return replace(steps, zscore=self.settings.get("zscore", False), **statistics), correlations
 
     def map(self, function: Callable[[Rows, np.ndarray], R], cells: np.ndarray) -> Iterator[R]:
         """`function(offsets, cells)` over blocks of these cells, as prediction sees them."""

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...errors import InputError, check_whole
+from ...errors import InputError, check_whole, require
 from ...progress import running, say, talking
 from ..model import ExpansionModel
 from .api import split
 from .cohort import Cohort, Source
-from .fitting import announce, check_options, fit, require
+from .fitting import announce, check_options, fit
 from .settings import settings_of
 from .task import Task
 
