@@ -53,7 +53,9 @@ AnnDataToSeurat <- function(adata, layer = NULL, assay = "RNA") {
     Dim = c(length(genes), nrow(obs)), Dimnames = list(genes, rownames(obs))
   )
   project <- c(parts$seurat$project, "SeuratProject")[1]
+  rlang::local_options(Seurat.object.assay.calcn = FALSE) # Seurat would copy the counts twice to sum them
   seurat_obj <- SeuratObject::CreateSeuratObject(counts, project = project, assay = assay)
+  seurat_obj@meta.data[paste0(c("nCount_", "nFeature_"), assay)] <- list(unname(colSums(counts)), diff(counts@p))
   made <- seurat_obj@meta.data[setdiff(names(seurat_obj@meta.data), names(obs))]
   seurat_obj@meta.data <- cbind(made, obs[setdiff(names(obs), "active_ident")])
   if (!is.null(obs[["active_ident"]])) {

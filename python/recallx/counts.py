@@ -42,10 +42,24 @@ def _first_fault(values: np.ndarray) -> tuple[int, int]:
     return 0, 0
 
 
+@kernel
+def _non_zeros(dense: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """CSR arrays, in the memory of `dense`. SciPy's conversion takes several times as long."""
+    values, genes, indptr = dense.ravel(), np.empty(dense.size, np.int32), np.zeros(len(dense) + 1, np.int32)
+    stored = np.uint64(0)
+    for cell in range(len(dense)):
+        for gene, value in enumerate(dense[cell]):
+            values[stored], genes[stored] = value, gene
+            stored += np.uint64(value != 0)
+        indptr[cell + 1] = stored
+    return values[:stored], genes[:stored], indptr
+
+
 def _own_copy(block: Any) -> sp.csr_array:
     """float32 CSR with one entry for each non-zero, whatever the storage. The caller's arrays are never written."""
-    if not (sp.issparse(block) and block.format == "csr"):
-        block = sp.csr_array(block if sp.issparse(block) else np.asarray(block, np.float32))
+    if not sp.issparse(block):
+        return sp.csr_array(_non_zeros(np.array(block, np.float32, order="C")), shape=block.shape)
+    block = block.tocsr()
     arrays = (block.data.astype(np.float32), block.indices.astype(np.int32), block.indptr.astype(np.int32))
     copy = sp.csr_array(arrays, shape=block.shape)
     copy.sum_duplicates()

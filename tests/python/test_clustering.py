@@ -1,5 +1,6 @@
 """Quick, seeded versions of the accuracy checks in docs/performance.md."""
 
+from dataclasses import replace
 from functools import partial
 
 import anndata as ad
@@ -17,6 +18,7 @@ from recallx.clustering.gap import measure_gap
 from recallx.clustering.pair import Pair
 from recallx.clustering.resolution import lower_resolution
 from recallx.clustering.settings import Settings
+from recallx.clustering.strays import without_strays
 from recallx.knockoffs.filter import knockoff_filter
 from recallx.nulls.model import NULL_METHODS
 from recallx.preprocess.normalize import log_normalize
@@ -261,3 +263,22 @@ def test_a_count_is_split_as_a_beta_binomial(count, size):
     expected = stats.binom(count, 0.5) if size == np.inf else stats.betabinom(count, size / 2, size / 2)
     found = np.bincount(first.toarray().astype(int).ravel(), minlength=count + 1).cumsum() / 40_000
     assert abs(found - expected.cdf(np.arange(count + 1))).max() < 0.01
+
+
+@pytest.mark.parametrize("strays", [12, 150])
+def test_a_cluster_of_strays_is_disbanded_and_a_rare_type_is_not(strays):
+    adata = simulate_counts(2000, groups=[*[1] * 12, 0.08])
+    truth = adata.obs["truth"].cat.codes.to_numpy(int)
+    labels = truth.copy()
+    labels[np.flatnonzero(truth < 12)[:strays]] = 13
+    mended = without_strays(labels, select_genes(adata, None, 2000), np.random.default_rng(0))
+    assert adjusted_rand_score(truth, mended) == 1
+
+
+def test_cells_are_not_taken_for_strays_because_of_their_batch():
+    """Six batches, each with a type of its own and a few cells of a common one. Batches differ more than types."""
+    adata = simulate_counts(6000, 1000, groups=7, batches=6, batch_sd=0.8, log_fold=0.8)
+    truth, batch = (adata.obs[name].cat.codes.to_numpy(int) for name in ("truth", "batch"))
+    kept = (truth == batch) | (truth == 6)
+    data = replace(select_genes(adata[kept], None, 1000), batch=batch[kept])
+    assert adjusted_rand_score(truth[kept], without_strays(truth[kept], data, np.random.default_rng(0))) == 1

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 
 import recallx
 from recallx import InputError, RecallxWarning
+from recallx.preprocess.selection import select_genes
 
 
 def cluster(adata, **options):
@@ -17,6 +18,13 @@ def cluster(adata, **options):
 @pytest.fixture(scope="module")
 def expected(three_groups):
     return cluster(three_groups.copy())
+
+
+def test_the_chosen_genes_keep_their_counts_and_each_cell_its_whole_library():
+    adata = recallx.simulate_counts(1200, 600)
+    data = select_genes(adata, None, 200)
+    np.testing.assert_array_equal(data.counts.toarray(), adata[:, data.genes].X.toarray())
+    np.testing.assert_array_equal(data.library, adata.X.toarray().sum(1))
 
 
 def untidy(matrix):

@@ -2,6 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
+from scipy.stats import mannwhitneyu
 
 import recallx
 from recallx.clustering.proposal import overview
@@ -50,3 +51,14 @@ def test_unknown_and_overlapping_labels_are_refused(adata):
         markers(adata, "truth", "T")
     with pytest.raises(recallx.InputError, match="must be different cells"):
         markers(adata, "truth", "group1", ["group1", "group2"])
+
+
+def test_the_table_matches_a_dense_analysis_of_the_whole_libraries(adata):
+    table = recallx.find_markers(adata, "truth", "group1", "group2", n_top_genes=300, all_genes=True, verbose=False)
+    counts = adata.to_df()
+    scaled = counts.div(counts.sum(axis=1), axis=0)[table.index] * 10_000
+    first, second = (scaled[adata.obs["truth"] == name] for name in ("group1", "group2"))
+    np.testing.assert_allclose(table["p_value"], mannwhitneyu(first, second).pvalue, rtol=1e-4)
+    np.testing.assert_allclose(table["pct_group"], (first > 0).mean(), rtol=1e-6)
+    changes = np.log2((first.sum() + 1) / len(first)) - np.log2((second.sum() + 1) / len(second))
+    np.testing.assert_allclose(table["log2_fold_change"], changes, atol=1e-4)

@@ -45,11 +45,14 @@ test_that("split layers and both assay classes give the same clusters", {
   }
 })
 
-test_that("counts that cross in blocks give the same clusters", {
-  expected <- clusters_of(three)
+test_that("dense counts cross in blocks, with only the variable genes, and give the same clusters", {
+  skip_if_not(inherits(three[["RNA"]], "Assay5"))
+  sparse <- dense <- FindVariableFeatures(three, nfeatures = 400, verbose = FALSE)
+  dense@assays$RNA@layers$counts <- as.matrix(dense@assays$RNA@layers$counts)
   local_mocked_bindings(block_values = 5e4)
-  expect_gt(length(column_blocks(counts_of(three))), 2)
-  expect_identical(clusters_of(three), expected)
+  expect_gt(length(column_blocks(counts_of(dense))), 2)
+  records <- lapply(list(dense, sparse), function(x) Misc(FindClustersRecall(x, verbose = FALSE), "recall_clusters"))
+  expect_identical(records[[1]], records[[2]])
 })
 
 test_that("SCT and integrated default assays lend their features and not their values", {

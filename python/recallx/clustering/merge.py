@@ -16,6 +16,7 @@ from .merging import Centres, Tried, centroids, members, merge, neighbouring
 from .proposal import Landscape, close_up, overview, sample_of
 from .result import Outcome
 from .settings import Settings
+from .strays import without_strays
 from .verdict import Fingerprint, Judge, fingerprint, pair_key
 
 _LEAST_FOUND_INSIDE = 10
@@ -42,7 +43,7 @@ def cluster_by_merging(data: Selection, settings: Settings) -> Outcome:
     pieces = [piece for found in each(lambda cells: _look_inside(data, cells, settings), groups) for piece in found]
     for number, piece in enumerate(pieces):
         labels[piece] = number
-    labels = _sharpen(reached("looked inside", by_size(labels)), land, data, settings)
+    labels = _sharpen(reached("looked inside", without_strays(by_size(labels), data, rng)), land, data, settings)
     labels, late = _confirm(labels, land, judge)
     tried = early + late + _batches_within(reached("confirmed", labels), judge)
 

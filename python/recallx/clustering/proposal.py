@@ -9,10 +9,10 @@ import scipy.sparse as sp
 from ..preprocess.batches import align_batches, at_most
 from ..preprocess.communities import partitioner
 from ..preprocess.neighbours import NEIGHBOURS, Index, indicators, nearest, shared_neighbours
-from ..preprocess.normalize import Scaler, log_normalize, regress_out
+from ..preprocess.normalize import Scaler, regress_out
 from ..preprocess.pca import count_above_noise, pca
 from ..preprocess.selection import Selection
-from ..preprocess.sparse import by_gene, times
+from ..preprocess.sparse import times
 from ..threads import each, spans
 from .gap import leading_axes, usable_dims
 from .settings import Settings
@@ -56,7 +56,7 @@ def overview(data: Selection, columns: np.ndarray | None, rng: np.random.Generat
     cells, sample = np.arange(len(data.library)), sample_of(len(data.library), rng)
     if data.embedding is not None:
         return Landscape.of(data.embedding, sample)
-    expression = _expression(data, sample)
+    expression = data.expression(sample)
     scaler = Scaler.fit(expression)
     within = regress_out(scaler(expression).values, indicators(data.batch[sample]))
     components = pca(within, min(MOST_DIMS, *expression.shape) if columns is None else columns[-1] + 1, most_steps=10)
@@ -71,13 +71,9 @@ def close_up(data: Selection, cells: np.ndarray, sample: np.ndarray) -> np.ndarr
     """Some cells in their own top components. Genes are unscaled, which shows what the overview may have missed."""
     if data.embedding is not None:
         return leading_axes(data.embedding[cells])
-    within = regress_out(_expression(data, cells[sample]), indicators(data.batch[cells[sample]]))
+    within = regress_out(data.expression(cells[sample]), indicators(data.batch[cells[sample]]))
     axes = pca(within, usable_dims(len(cells)), most_steps=6).axes
     return _place(data, cells, within.values, axes, lambda block: block)
-
-
-def _expression(data: Selection, cells: np.ndarray) -> sp.csc_array:
-    return log_normalize(by_gene(data.counts, cells), data.library[cells])
 
 
 def _place(
@@ -92,7 +88,7 @@ def _place(
         points = times(learnt_from, axes)
     else:
         points = np.vstack(
-            each(lambda rows: times(prepare(_expression(data, cells[rows])), axes), spans(len(cells), 2048))
+            each(lambda rows: times(prepare(data.expression(cells[rows])), axes), spans(len(cells), 2048))
         )
     points -= points.mean(0, dtype=np.float64)
     return align_batches(points, data.batch[cells])

@@ -10,6 +10,7 @@ from typing import Any
 
 import anndata as ad
 import h5py
+import pandas as pd
 
 from ..errors import InputError
 from .count_tables import read_count_table
@@ -84,8 +85,14 @@ def _open(path: Path, stack: ExitStack, cells_in: str | None, dask: bool) -> Any
     )
 
 
+def like_anndata(obs: pd.DataFrame, var: pd.DataFrame, **parts: Any) -> SimpleNamespace:
+    """What this package reads of an AnnData, around matrices that anndata would load or refuse."""
+    names = {"obs_names": obs.index, "var_names": var.index, "n_obs": len(obs), "n_vars": len(var)}
+    return SimpleNamespace(obs=obs, var=var, **names, **parts)
+
+
 def _lazy(store: Any, dask: bool) -> SimpleNamespace:
-    """The parts of an AnnData that this package reads. anndata's own backed mode would load every layer."""
+    """anndata's own backed mode would load every layer."""
 
     def matrix(element: Any) -> Any:
         kind = element.attrs["encoding-type"] if element is not None else "null"
@@ -103,10 +110,12 @@ def _lazy(store: Any, dask: bool) -> SimpleNamespace:
     obs, raw = ad.io.read_elem(store["obs"]), None
     if "raw/X" in store:
         raw = SimpleNamespace(X=matrix(store["raw/X"]), var=ad.io.read_elem(store["raw/var"]))
-    var = ad.io.read_elem(store["var"])
-    return SimpleNamespace(
-        **{"X": matrix(store.get("X")), "layers": members("layers", matrix), "raw": raw, "obs": obs, "var": var},
-        **{"obs_names": obs.index, "var_names": var.index, "n_obs": len(obs), "n_vars": len(var)},
+    return like_anndata(
+        obs,
+        ad.io.read_elem(store["var"]),
+        X=matrix(store.get("X")),
+        layers=members("layers", matrix),
+        raw=raw,
         obsm=_OnDemand(store.get("obsm", {})),
         uns={"seurat": ad.io.read_elem(store["uns/seurat"])} if "uns/seurat" in store else {},
     )

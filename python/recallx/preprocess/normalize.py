@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..threads import each, even_spans, kernel
-from .sparse import by_cell, gene_spans, pointers, transposed_times, with_values
+from .sparse import by_cell, gene_spans, pointers, times, transposed_times, with_values
 
 TARGET_SUM = 10_000
 SCALE_LIMIT = 10.0
@@ -47,13 +47,16 @@ class Scaled:
     def transposed(self) -> "Scaled":
         return Scaled(by_cell(self.values).T, self.effects.T, self.design.T)
 
+    def times(self, dense: np.ndarray) -> np.ndarray:
+        return times(self.values, dense) - self.design @ (self.effects @ dense)
+
     def transposed_times(self, dense: np.ndarray) -> np.ndarray:
         return transposed_times(self.values, dense) - self.effects.T @ (self.design.T @ dense)
 
 
 def regress_out(values: sp.csc_array, nuisance: np.ndarray, keeping: np.ndarray | None = None) -> Scaled:
-    """Remove the columns of `nuisance`, which span the constant, but spare what the covariate `keeping` explains."""
-    design = nuisance if keeping is None else np.column_stack([nuisance, keeping - keeping.mean()])
+    """Remove the columns of `nuisance`, which span the constant, but spare what the covariates `keeping` explain."""
+    design = nuisance if keeping is None else np.column_stack([nuisance, keeping - keeping.mean(0)])
     sums = transposed_times(values, design)
     effects = np.linalg.pinv(design.T @ design, hermitian=True, rtol=1e-9)[: nuisance.shape[1]] @ sums.T
     return Scaled(values, nuisance.astype(np.float32), effects.astype(np.float32))

@@ -12,6 +12,7 @@ from ..counts import Counts, find_counts
 from ..errors import InputError, check_whole, listing, warn
 from ..progress import counted, say
 from ..threads import kernel
+from .normalize import log_normalize
 from .sparse import by_gene, compressed
 from .variable_genes import count_totals, row_sums, variability
 
@@ -32,6 +33,9 @@ class Selection:
 
     def by_gene(self) -> sp.csc_array:
         return by_gene(self.counts, np.arange(len(self.library)))
+
+    def expression(self, cells: np.ndarray) -> sp.csc_array:
+        return log_normalize(by_gene(self.counts, cells), self.library[cells])
 
     def subset(self, cells: np.ndarray) -> "Selection":
         parts = {name: getattr(self, name) for name in ("counts", "library", "kept", "batch", "embedding")}
@@ -54,7 +58,8 @@ def select_genes(adata: Any, layer: str | None, n_top_genes: int) -> Selection:
     column = np.where(chosen, chosen.cumsum() - 1, -1).astype(np.int32)
 
     def narrow(block: sp.csr_array, _: slice) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        return row_sums(block.data, block.indptr), _keep_columns(block.data, block.indices, block.indptr, column)
+        library = row_sums(block.data, block.indptr)  # first, as the block is narrowed in its own memory
+        return library, _keep_columns(block.data, block.indices, block.indptr, column)
 
     libraries, blocks = zip(*(part for _, part in counts.map_blocks(narrow, "Reading the variable genes")), strict=True)
     library, genes = np.concatenate(libraries), _unique(counts.var.index[chosen].astype(str))

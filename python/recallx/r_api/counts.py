@@ -12,6 +12,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..counts import BLOCK_CELLS, rows_of
+from ..io.matrices import like_anndata
 from ..threads import spans
 from .tables import from_r
 
@@ -65,11 +66,10 @@ class Layers:
         return block
 
     def annotated(self, parts: dict[str, Any]) -> SimpleNamespace:
-        """What the core reads of an AnnData, for the length of one call."""
+        """For the length of one call."""
         parts = from_r(parts)
-        obs, var, obsm = parts["obs"], parts["var"], {name: np.array(x) for name, x in (parts["obsm"] or {}).items()}
-        sizes = {"obs_names": obs.index, "var_names": var.index, "n_obs": len(obs), "n_vars": len(var)}
-        return SimpleNamespace(X=self, layers={}, obs=obs, var=var, obsm=obsm, uns=parts["uns"] or {}, **sizes)
+        obsm = {name: np.array(x) for name, x in (parts["obsm"] or {}).items()}
+        return like_anndata(parts["obs"], parts["var"], X=self, layers={}, obsm=obsm, uns=parts["uns"] or {})
 
 
 def as_anndata(view: SimpleNamespace) -> ad.AnnData:
