@@ -37,7 +37,7 @@ FindClustersRecall(
 takes one fewer.}
 
 \item{dims}{The components to use, such as \code{1:10}; one number means the first so many. By default \code{"merge"} takes
-those above the noise, from 10 to 30, or all of \code{reduction}; \code{"resolution"} takes 10, or 20 with a copula.}
+those above the noise, from 10 to 128, or all of \code{reduction}; \code{"resolution"} takes 10, or 20 with a copula.}
 
 \item{algorithm}{\code{"louvain"}, \code{"leiden"} or \code{"kmeans"}.}
 

@@ -282,3 +282,8 @@ def test_cells_are_not_taken_for_strays_because_of_their_batch():
     kept = (truth == batch) | (truth == 6)
     data = replace(select_genes(adata[kept], None, 1000), batch=batch[kept])
     assert adjusted_rand_score(truth[kept], without_strays(truth[kept], data, np.random.default_rng(0))) == 1
+
+
+def test_more_types_than_the_usual_components_get_more():
+    result = assert_finds_truth(simulate_counts(3000, 1000, groups=45, log_fold=2))
+    assert len(result.settings["dims"]) >= 44

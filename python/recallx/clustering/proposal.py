@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from ..preprocess.batches import align_batches, at_most
 from ..preprocess.communities import partitioner
 from ..preprocess.neighbours import NEIGHBOURS, Index, indicators, nearest, shared_neighbours
-from ..preprocess.normalize import Scaler, regress_out
+from ..preprocess.normalize import Scaled, Scaler, regress_out
 from ..preprocess.pca import count_above_noise, pca
 from ..preprocess.selection import Selection
 from ..preprocess.sparse import times
@@ -17,7 +17,8 @@ from ..threads import each, spans
 from .gap import leading_axes, usable_dims
 from .settings import Settings
 
-LEAST_DIMS, MOST_DIMS = 10, 30
+LEAST_DIMS = 10
+_SEARCHES = (30, 10), (128, 24)  # components, and Lanczos steps
 MOST_LEARNT_FROM = 20_000
 _VOTERS = 9
 
@@ -59,12 +60,20 @@ def overview(data: Selection, columns: np.ndarray | None, rng: np.random.Generat
     expression = data.expression(sample)
     scaler = Scaler.fit(expression)
     within = regress_out(scaler(expression).values, indicators(data.batch[sample]))
-    components = pca(within, min(MOST_DIMS, *expression.shape) if columns is None else columns[-1] + 1, most_steps=10)
     if columns is None:
-        signal = count_above_noise(components, np.sign(scaler.weights))
-        columns = np.arange(min(max(signal, LEAST_DIMS), len(components.variance)))
-    axes = components.axes[:, columns]
+        axes = _axes_above_noise(within, np.sign(scaler.weights))
+    else:
+        axes = pca(within, columns[-1] + 1, most_steps=10).axes[:, columns]
     return Landscape.of(_place(data, cells, within.values, axes, lambda block: scaler(block).values), sample)
+
+
+def _axes_above_noise(matrix: Scaled, gene_variances: np.ndarray) -> np.ndarray:
+    """Each type needs about one component of its own. Most data have few, so a short search comes first."""
+    for most, steps in _SEARCHES:
+        components = pca(matrix, min(most, *matrix.values.shape), most_steps=steps)
+        if (signal := count_above_noise(components, gene_variances)) < most:
+            break
+    return components.axes[:, : max(signal, LEAST_DIMS)]
 
 
 def close_up(data: Selection, cells: np.ndarray, sample: np.ndarray) -> np.ndarray:
