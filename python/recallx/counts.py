@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeVar
 
 import anndata as ad
@@ -172,12 +173,16 @@ class _ByCell:
     """Rows of a matrix that lies on disk by gene. It is turned once, a band of genes at a time, in a scratch file."""
 
     def __init__(self, by_gene: Any) -> None:
-        self.shape, self.group = by_gene.shape, by_gene.group
-        self._scratch, self._bands = h5py.File(tempfile.TemporaryFile(), "w"), []  # noqa: SIM115
+        self.shape, self.group, self._by_gene = by_gene.shape, by_gene.group, by_gene
+
+    @cached_property
+    def _bands(self) -> list[Any]:
+        """Not before the first read, so that a call that is refused is refused at once."""
+        self._scratch = h5py.File(tempfile.TemporaryFile(), "w")  # noqa: SIM115
         bands = -(-self.group["data"].shape[0] // _TRANSPOSED_AT_ONCE) or 1
-        for genes in spans(self.shape[1], -(-self.shape[1] // bands)):
-            ad.io.write_elem(self._scratch, name := str(genes.start), by_gene[:, genes].tocsr())
-            self._bands.append(ad.io.sparse_dataset(self._scratch[name]))
+        for genes in (parts := spans(self.shape[1], -(-self.shape[1] // bands))):
+            ad.io.write_elem(self._scratch, str(genes.start), self._by_gene[:, genes].tocsr())
+        return [ad.io.sparse_dataset(self._scratch[str(genes.start)]) for genes in parts]
 
     def __getitem__(self, rows: slice) -> Any:
         return sp.hstack([band[rows] for band in self._bands], format="csr")

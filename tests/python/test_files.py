@@ -16,6 +16,7 @@ from recallx import InputError, counts
 from recallx.io.count_tables import read_metadata
 from recallx.io.matrices import read_counts
 from recallx.io.results import write_csv
+from recallx.r_api import objects
 
 
 def cluster(data, **options):
@@ -133,12 +134,18 @@ def test_names_cannot_become_formulas(tmp_path):
     assert (tmp_path / "out.csv").read_text() == "gene,'=head,value\n'=A1,'+1,-1.5\n'@x,a=b,0.0\n'-y,,1.0\n"
 
 
-def test_more_non_zeros_than_r_can_hold_are_refused_unread(cells, tmp_path):
-    from recallx.r_api.objects import seurat_parts
-
-    cells[0].write_h5ad(path := tmp_path / "huge.h5ad", compression="gzip")
+@pytest.mark.parametrize("store", [sp.csr_matrix, sp.csc_matrix])
+def test_more_non_zeros_than_r_can_hold_are_refused_unread(cells, tmp_path, store):
+    ad.AnnData(store(cells[0].X)).write_h5ad(path := tmp_path / "huge.h5ad", compression="gzip")
     with h5py.File(path, "a") as file:
-        del file["X/data"]
+        del file["X/data"], file["X/indices"]
         file["X"].create_dataset("data", (2**31,), "f4", chunks=True, fillvalue=1)
     with pytest.raises(InputError, match=r"at most 2,147,483,647\. Convert a subset"):
-        seurat_parts(path)
+        objects.seurat_parts(path)
+
+
+def test_the_non_zeros_of_a_dense_matrix_are_counted_for_r(monkeypatch):
+    monkeypatch.setattr(objects, "MOST_NON_ZEROS", 1000)
+    assert len(objects.seurat_parts(ad.AnnData(np.eye(1000)))["x"]) == 1000
+    with pytest.raises(InputError, match="at most 1,000"):
+        objects.seurat_parts(ad.AnnData(np.eye(1001)))

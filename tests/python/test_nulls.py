@@ -1,3 +1,5 @@
+import tracemalloc
+
 import anndata as ad
 import numpy as np
 import pandas as pd
@@ -130,3 +132,13 @@ def test_sampler_follows_its_seed_and_checks_its_arguments():
     assert not recallx.rzipoisson(50, 0, 0).any()
     with pytest.raises(recallx.InputError, match=r"`prop_zero` is 1\.5"):
         recallx.rzipoisson(5, 1, 1.5)
+
+
+def test_a_copula_over_30_000_genes_forms_no_matrix_of_genes_by_genes():
+    adata = recallx.simulate_counts(100, 32_000, depth=100_000)
+    tracemalloc.start()
+    knockoffs = recallx.make_knockoffs(adata, null_method="NB-copula", n_top_genes=30_000, verbose=False)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert knockoffs.shape == (100, 30_000)
+    assert peak < 30_000**2 / 2

@@ -6,7 +6,7 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 
-from ..counts import find_counts
+from ..counts import Counts, find_counts
 from ..errors import InputError, warn
 from ..io.matrices import opened
 from ..preprocess.selection import given_variable_genes
@@ -18,14 +18,24 @@ def cells_only(obs: pd.DataFrame) -> ad.AnnData:
     return ad.AnnData(obs=obs)
 
 
+def _check_size(counts: Counts) -> None:
+    """A dense or lazy matrix does not know its non-zeros. If it is large enough, they are counted and not kept."""
+    stored = counts.stored_values
+    if not stored and len(counts.cells) * len(counts.var) > MOST_NON_ZEROS:
+        for _, more in counts.map_blocks(lambda block, _: block.nnz, "Counting non-zeros"):
+            if (stored := stored + more) > MOST_NON_ZEROS:
+                break
+    if stored > MOST_NON_ZEROS:
+        raise InputError(
+            f"`adata` has {stored:,} non-zero counts or more, and an R matrix holds at most {MOST_NON_ZEROS:,}. "
+            "Convert a subset of the cells, or analyse the file from Python or the command line."
+        )
+
+
 def seurat_parts(adata: Any, layer: str | None = None) -> dict[str, Any]:
     with opened(adata) as adata:
         counts = find_counts(adata, layer)
-        if (stored := counts.stored_values) > MOST_NON_ZEROS:
-            raise InputError(
-                f"`adata` has {stored:,} non-zero counts, and an R matrix holds at most {MOST_NON_ZEROS:,}. "
-                "Convert a subset of the cells, or analyse the file from Python or the command line."
-            )
+        _check_size(counts)
         matrix = counts.in_memory()
         var = counts.var.assign(highly_variable=given_variable_genes(adata, counts))
         if not (var.index.is_unique and adata.obs_names.is_unique):
