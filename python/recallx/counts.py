@@ -146,9 +146,33 @@ class Counts:
         return int(self.matrix.nnz) if sp.issparse(self.matrix) else 0
 
     def in_memory(self) -> sp.csr_array:
-        return sp.vstack(
-            [block for _, block in self.map_blocks(lambda block, _: block, "Reading counts")], format="csr"
-        )
+        stack = Stack((len(self.cells), len(self.var)))
+        for rows, block in self.map_blocks(lambda block, _: block, "Reading counts"):
+            stack.add(rows, block.data, block.indices, block.indptr)
+        return stack.matrix()
+
+
+class Stack:
+    """Blocks of cells, copied into one matrix as they come, so that they are never held twice."""
+
+    def __init__(self, shape: tuple[int, int]) -> None:
+        self._shape, self._indptr = shape, np.zeros(shape[0] + 1, np.int64)
+        self._arrays = [np.empty(0, np.float32), np.empty(0, np.int32)]
+
+    def add(self, rows: slice, values: np.ndarray, genes: np.ndarray, indptr: np.ndarray) -> None:
+        start, stop = (ends := self._indptr[rows.start] + indptr.astype(np.int64))[[0, -1]]
+        self._indptr[rows.start : rows.stop + 1] = ends
+        for at, part in enumerate((values, genes)):
+            if stop > len(held := self._arrays[at]):  # room that is never written takes no memory
+                self._arrays[at] = np.empty(int(1.5 * stop * self._shape[0] / rows.stop), part.dtype)
+                self._arrays[at][:start] = held[:start]
+            self._arrays[at][start:stop] = part
+
+    def matrix(self) -> sp.csr_array:
+        for array in self._arrays:
+            array.resize(self._indptr[-1], refcheck=False)
+        indptr = self._indptr.astype(np.int32) if self._indptr[-1] < 2**31 else self._indptr
+        return sp.csr_array((*self._arrays, indptr), self._shape)
 
 
 def _map_dask(array: Any, function: Callable[[sp.csr_array, slice], R]) -> Iterator[R]:

@@ -229,7 +229,9 @@ def test_count_splitting(null_method):
         if null_method == "Poisson":
             means = adata.to_df().groupby(adata.obs["truth"], observed=True).transform("mean")
             adata.X = sp.csr_matrix(np.random.default_rng(7).poisson(means))
-        assert recallx.find_clusters_countsplit(adata, null_method=null_method, verbose=False).n_clusters == groups
+        split = partial(recallx.find_clusters_countsplit, adata, null_method=null_method, verbose=False)
+        # At q = 0.05, one split of the counts in twenty may find a difference within one group.
+        assert sum(split(seed=seed).n_clusters == groups for seed in range(12)) >= 10
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+import importlib
 import random
 
 import anndata as ad
@@ -8,6 +9,7 @@ import scipy.sparse as sp
 
 import recallx
 from recallx import InputError, RecallxWarning
+from recallx.counts import find_counts
 from recallx.preprocess.selection import select_genes
 
 
@@ -182,7 +184,15 @@ def test_global_random_state_is_left_alone(adata):
     def states():
         return random.getstate(), np.random.get_state()[1].tobytes()  # noqa: NPY002
 
+    importlib.import_module("sklearn.cluster")  # which draws a number as it loads
     before = states()
     for algorithm in ("louvain", "leiden", "kmeans"):
         cluster(adata, algorithm=algorithm)
     assert states() == before
+
+
+@pytest.mark.parametrize("direction", [1, -1])
+def test_blocks_stack_whole_however_their_sizes_change(direction):
+    depth = np.repeat([0, 0.01, 0.1, 5], 600)[::direction, None]
+    matrix = sp.csr_array(np.random.default_rng(0).poisson(depth, (2400, 50)))
+    assert (find_counts(ad.AnnData(matrix)).in_memory() != matrix).nnz == 0

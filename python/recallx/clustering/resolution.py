@@ -56,10 +56,11 @@ def lower_resolution(
     points = pca(scaled, columns[-1] + 1).scores[:, columns]
     del scaled
     ranked = rank_genes(tested)
-    kmeans = settings.algorithm == "kmeans"
+    order = np.lexsort(points[:, ::-1].T > 0)  # similar cells together, which keeps a large graph's parts in the cache
+    points, place, kmeans = points[order], np.argsort(order), settings.algorithm == "kmeans"
     graph = None if kmeans else shared_neighbours(nearest(points, NEIGHBOURS))
     name, level, partition = settings.level_name, settings.start, partitioner(points, graph, settings.algorithm, rng)
-    labels, rounds = partition(level), list[dict[str, float]]()
+    labels, rounds = by_size(partition(level)[place]), list[dict[str, float]]()
     while True:
         pairs = all_pairs(labels.max() + 1)
         tests = each(judge, rank_sum_z(ranked, labels, pairs))
@@ -70,12 +71,12 @@ def lower_resolution(
             f"{counted(len(failed), 'pair')} without markers.")  # fmt: skip
         if not len(failed):
             break
-        if graph is not None and _unconnected(graph.indices, graph.indptr, labels):
+        if graph is not None and _unconnected(graph.indices, graph.indptr, labels[order]):
             # No resolution joins clusters that share no edge, so recall would go on for ever.
             labels = by_size(np.where(labels == failed[-1, 1], failed[-1, 0], labels))
         else:
             level = int(labels.max()) if kmeans else level * (1 - settings.reduction_percentage)
-            labels = partition(level)
+            labels = by_size(partition(level)[place])
     if len(rounds) == 1:
         start = "num_clusters_start" if kmeans else "resolution_start"
         say(f"Every pair passed at once. A higher `{start}` may find more clusters.")

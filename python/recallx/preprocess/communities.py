@@ -129,7 +129,10 @@ def _move_nodes(
     penalty: float,
     rng: np.random.Generator,
 ) -> int:
-    """Move nodes until none gains, revisiting only the neighbours of those that moved. Renumbers `community`."""
+    """Move nodes until none gains, and renumber `community`.
+
+    A node is visited again only once its neighbours' moves may have used up the `lead` of its community over the next.
+    """
     nodes = len(community)
     mass, pull, touched = np.zeros(nodes), np.zeros(nodes), np.empty(nodes + 1, np.uint32)
     queue, queued = np.empty(nodes + 1, np.int32), np.ones(nodes, np.bool_)
@@ -138,7 +141,7 @@ def _move_nodes(
         place = int(rng.random() * (node + 1))
         queue[node] = queue[place]
         queue[place] = node
-    head, tail = 0, nodes
+    head, tail, lead = 0, nodes, np.zeros(nodes, np.float32)
     while head != tail:
         node = queue[head]
         head, queued[node] = head + 1 if head < nodes else 0, False
@@ -151,17 +154,22 @@ def _move_nodes(
         seen = _gather(near, links, community, pull, touched, 0)
         home = best = community[node]
         mass[home] -= degrees[node]
-        best_gain = pull[home] - penalty * degrees[node] * mass[home] + 1e-9
+        best_gain, runner_up = pull[home] - penalty * degrees[node] * mass[home] + 1e-9, 0.0
         for candidate in touched[:seen]:
             gain = pull[candidate] - penalty * degrees[node] * mass[candidate]
+            if candidate != home:
+                runner_up = max(runner_up, min(gain, best_gain))
             if gain > best_gain:
                 best, best_gain = np.int32(candidate), gain
             pull[candidate] = 0
-        community[node] = best
+        community[node], lead[node] = best, best_gain - runner_up
         mass[best] += degrees[node]
         if best != home:
-            for other in near:
-                if not queued[other] and community[other] != best:
+            for at in range(len(near)):
+                other = np.uint32(near[at])
+                own = community[other]
+                lead[other] -= links[at] * ((own != best) + (own == home))
+                if lead[other] < 0 and not queued[other] and own != best:
                     queue[tail], queued[other] = other, True
                     tail = tail + 1 if tail < nodes else 0
     number, count = np.full(nodes, -1), 0

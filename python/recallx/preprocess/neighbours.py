@@ -9,6 +9,7 @@ from .sparse import compressed
 
 NEIGHBOURS = 20
 PRUNE = 1 / 15
+_BATCH, _VISITED_FIRST = 256, 8
 _TILE = 4 * WIDTH
 _BUCKET_CELLS = 256
 _BUCKETS_SEARCHED = 40  # so the search is exact up to 10,240 cells, and takes linear time beyond
@@ -97,15 +98,30 @@ def _tiled(points: np.ndarray, bucket: np.ndarray, centres: np.ndarray) -> Tiles
 
 @kernel
 def _search(queries: np.ndarray, order: np.ndarray, points: Tiles, centres: Tiles, found: np.ndarray) -> None:
-    radii, scratch = points[3], np.empty((4, WIDTH), np.float32)
-    buckets = np.empty(min(_BUCKETS_SEARCHED, len(radii)), np.int32)
-    best, to_centre = np.empty(found.shape[1], np.float32), np.empty(len(buckets), np.float32)
-    for at in order:
-        best[:], to_centre[:], query, own = np.inf, np.inf, queries[at], found[at]
-        _keep_nearest(query, centres, 0, to_centre, buckets, scratch)
-        for turn, bucket in enumerate(buckets):
-            if np.sqrt(to_centre[turn]) - radii[bucket] <= np.sqrt(best[-1]):
-                _keep_nearest(query, points, bucket, best, own, scratch)
+    """A batch of queries visits its nearest buckets one query at a time, and the others one bucket at a time."""
+    radii, scratch, searched = points[3], np.empty((4, WIDTH), np.float32), min(_BUCKETS_SEARCHED, len(points[3]))
+    best, to_centre = np.empty((_BATCH, found.shape[1]), np.float32), np.empty((_BATCH, searched), np.float32)
+    buckets, earlier = np.empty((2, _BATCH, searched), np.int32)
+    latest = np.empty(len(radii), np.int32)  # with `earlier`, a list of the visits to each bucket
+
+    def visit(batch: np.ndarray, row: int, turn: int) -> None:
+        if np.sqrt(to_centre[row, turn]) - radii[buckets[row, turn]] <= np.sqrt(best[row, -1]):
+            _keep_nearest(queries[batch[row]], points, buckets[row, turn], best[row], found[batch[row]], scratch)
+
+    for start in range(0, len(order), _BATCH):
+        batch, best[:], to_centre[:], latest[:] = order[start : start + _BATCH], np.inf, np.inf, -1
+        for row in range(len(batch)):
+            _keep_nearest(queries[batch[row]], centres, 0, to_centre[row], buckets[row], scratch)
+            for turn, bucket in enumerate(buckets[row]):
+                if turn < _VISITED_FIRST:
+                    visit(batch, row, turn)
+                else:
+                    earlier[row, turn], latest[bucket] = latest[bucket], row << 8 | turn
+        for bucket in range(len(latest)):
+            waiting = int(latest[bucket])
+            while waiting >= 0:
+                visit(batch, waiting >> 8, waiting & 255)
+                waiting = earlier[waiting >> 8, waiting & 255]
 
 
 @kernel

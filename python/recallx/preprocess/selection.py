@@ -8,12 +8,12 @@ import pandas as pd
 import scipy.sparse as sp
 from anndata.utils import make_index_unique
 
-from ..counts import Counts, find_counts
+from ..counts import Counts, Stack, find_counts
 from ..errors import InputError, check_whole, listing, warn
 from ..progress import counted, say
 from ..threads import kernel
 from .normalize import log_normalize
-from .sparse import by_gene, compressed
+from .sparse import by_gene
 from .variable_genes import count_totals, row_sums, variability
 
 LEAST_CELLS = 20
@@ -61,11 +61,12 @@ def select_genes(adata: Any, layer: str | None, n_top_genes: int) -> Selection:
         library = row_sums(block.data, block.indptr)  # first, as the block is narrowed in its own memory
         return library, _keep_columns(block.data, block.indices, block.indptr, column)
 
-    libraries, blocks = zip(*(part for _, part in counts.map_blocks(narrow, "Reading the variable genes")), strict=True)
-    library, genes = np.concatenate(libraries), _unique(counts.var.index[chosen].astype(str))
-    everyone, one_batch = np.arange(len(library)), np.zeros(len(library), int)
-    narrowed = sp.csr_array(compressed(blocks), (len(library), len(genes)))
-    selection = Selection(narrowed, library, genes, everyone, counts.source, one_batch)
+    cells, genes = len(counts.cells), _unique(counts.var.index[chosen].astype(str))
+    library, stack = np.empty(cells), Stack((cells, len(genes)))
+    for rows, (totals, narrowed) in counts.map_blocks(narrow, "Reading the variable genes"):
+        library[rows] = totals
+        stack.add(rows, *narrowed)
+    selection = Selection(stack.matrix(), library, genes, np.arange(cells), counts.source, np.zeros(cells, int))
     if library.all():
         return selection
     if (usable := np.count_nonzero(library)) < LEAST_CELLS:
@@ -100,4 +101,4 @@ def _keep_columns(
             data[stored], genes[stored] = data[at], target
             stored += target >= 0
         new_indptr[row + 1] = stored
-    return data[:stored].copy(), genes[:stored].copy(), np.diff(new_indptr)
+    return data[:stored].copy(), genes[:stored].copy(), new_indptr

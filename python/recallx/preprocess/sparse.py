@@ -47,6 +47,21 @@ def by_cell(matrix: sp.csc_array) -> sp.csr_array:
     return by_gene(matrix.T, np.arange(matrix.shape[1])).T
 
 
+def without_zeros(matrix: sp.csc_array) -> sp.csc_array:
+    """A copy that stores no zeros."""
+    parts = gene_spans(matrix)
+    lengths = np.concatenate(each(lambda genes: _count_non_zeros(matrix.data, pointers(matrix, genes)), parts))
+    indptr = np.append(0, lengths.cumsum()).astype(matrix.indptr.dtype)
+    values, cells = np.empty(indptr[-1], np.float32), np.empty(indptr[-1], np.int32)
+
+    def copy(genes: slice) -> None:
+        source, target = (slice(own[genes.start], own[genes.stop]) for own in (matrix.indptr, indptr))
+        _copy_non_zeros(matrix.data[source], matrix.indices[source], values[target], cells[target])
+
+    each(copy, parts)
+    return sp.csc_array((values, cells, indptr), matrix.shape)
+
+
 def joined(arrays: Sequence[np.ndarray]) -> np.ndarray:
     """`np.concatenate`. Touching new memory is most of its cost, and threads can share that."""
     starts = np.cumsum([0, *map(len, arrays)])
@@ -116,6 +131,20 @@ def _spread(data: np.ndarray, cells: np.ndarray, indptr: np.ndarray, panel: np.n
         for at in range(np.uint64(indptr[gene]), np.uint64(indptr[gene + 1])):
             store(sums, cells[at], add_scaled(load(sums, cells[at]), data[at], own))
     return sums
+
+
+@kernel
+def _count_non_zeros(data: np.ndarray, indptr: np.ndarray) -> np.ndarray:
+    return np.array([np.count_nonzero(data[indptr[gene] : indptr[gene + 1]]) for gene in range(len(indptr) - 1)])
+
+
+@kernel
+def _copy_non_zeros(data: np.ndarray, cells: np.ndarray, new_data: np.ndarray, new_cells: np.ndarray) -> None:
+    at = stored = np.uint64(0)
+    while stored < len(new_data):
+        new_data[stored], new_cells[stored] = data[at], cells[at]
+        stored += np.uint64(data[at] != 0)
+        at += np.uint64(1)
 
 
 @kernel
