@@ -51,6 +51,15 @@ def test_the_first_layer_and_its_gradient_equal_the_dense_ones(start, kind, devi
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-3)
 
 
+@pytest.mark.parametrize("settings", [{"kind": "mlp"}, {"kind": "autoencoder", "loss": "zinb", "decoder": "fork"}])
+def test_a_step_leaves_no_tensor_on_the_cpu(start, settings):
+    """Like a GPU, the device "meta" refuses to mix its tensors with the CPU's."""
+    run, batch, _ = start(**settings, noise_sd=0.1, auxiliary=["tissue_type"])
+    run.device = torch.device("meta")
+    run.learner.to(run.device)(batch()).backward()
+    assert all(values.grad.is_meta for values in run.learner.parameters())
+
+
 @pytest.mark.parametrize("kind", ["mlp", "autoencoder"])
 def test_prediction_equals_torch(start, kind):
     run, batch, _ = start(kind)
