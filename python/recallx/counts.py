@@ -33,10 +33,10 @@ _FAULTS = {
 
 @kernel
 def _first_fault(values: np.ndarray) -> tuple[int, int]:
-    sound = True
-    for value in values:  # no early exit, so that the usual case is vectorised
-        sound &= (value >= 0) & (value < np.inf) & (value == np.floor(value))
-    if not sound:
+    faulty = np.int32(0)
+    for at in range(len(values)):  # no early exit, so that it is vectorised. The difference is NaN unless it is finite.
+        faulty |= np.int32((values[at] < 0) | (values[at] - np.floor(values[at]) != 0))
+    if faulty:
         for at, value in enumerate(values):
             if not np.isfinite(value) or value < 0 or value != np.floor(value):
                 return at, 1 if not np.isfinite(value) else 2 if value < 0 else 3
