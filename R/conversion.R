@@ -52,10 +52,7 @@ AnnDataToSeurat <- function(adata, layer = NULL, assay = "RNA") {
     x = as.vector(parts$x), i = as.integer(parts$i), p = as.integer(parts$p),
     Dim = c(length(genes), nrow(obs)), Dimnames = list(genes, rownames(obs))
   )
-  project <- c(parts$seurat$project, "SeuratProject")[1]
-  rlang::local_options(Seurat.object.assay.calcn = FALSE) # Seurat would copy the counts twice to sum them
-  seurat_obj <- SeuratObject::CreateSeuratObject(counts, project = project, assay = assay)
-  seurat_obj@meta.data[paste0(c("nCount_", "nFeature_"), assay)] <- list(unname(colSums(counts)), diff(counts@p))
+  seurat_obj <- seurat_around(counts, c(parts$seurat$project, "SeuratProject")[1], assay)
   made <- seurat_obj@meta.data[setdiff(names(seurat_obj@meta.data), names(obs))]
   seurat_obj@meta.data <- cbind(made, obs[setdiff(names(obs), "active_ident")])
   if (!is.null(obs[["active_ident"]])) {
@@ -67,6 +64,21 @@ AnnDataToSeurat <- function(adata, layer = NULL, assay = "RNA") {
     embedding <- `rownames<-`(parts$obsm[[key]], rownames(obs))
     seurat_obj[[name]] <- as_reduction(embedding, name, parts$seurat$reductions[[name]], assay)
   }
+  seurat_obj
+}
+
+# CreateSeuratObject() would copy the counts several times, so it is given zeros.
+seurat_around <- function(counts, project, assay) {
+  zeros <- methods::new("dgCMatrix", p = integer(ncol(counts) + 1), Dim = dim(counts), Dimnames = dimnames(counts))
+  seurat_obj <- SeuratObject::CreateSeuratObject(zeros, project = project, assay = assay)
+  seurat_obj@meta.data[paste0(c("nCount_", "nFeature_"), assay)] <- list(unname(colSums(counts)), diff(counts@p))
+  own <- seurat_obj@assays[[assay]]
+  if (inherits(own, "Assay5")) {
+    own@layers$counts <- `dimnames<-`(counts, dimnames(own@layers$counts))
+  } else {
+    own@counts <- own@data <- `dimnames<-`(counts, dimnames(own@counts))
+  }
+  seurat_obj@assays[[assay]] <- own
   seurat_obj
 }
 

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from .blocks import Stack, own_copy, rows_of
 from .errors import InputError, check_choice, listing, warn
 from .progress import counted, say, track
 from .threads import kernel, spans, stream
@@ -43,42 +44,6 @@ def _first_fault(values: np.ndarray) -> tuple[int, int]:
     return 0, 0
 
 
-@kernel
-def _non_zeros(dense: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """CSR arrays, in the memory of `dense`. SciPy's conversion takes several times as long."""
-    values, genes, indptr = dense.ravel(), np.empty(dense.size, np.int32), np.zeros(len(dense) + 1, np.int32)
-    stored = np.uint64(0)
-    for cell in range(len(dense)):
-        for gene, value in enumerate(dense[cell]):
-            values[stored], genes[stored] = value, gene
-            stored += np.uint64(value != 0)
-        indptr[cell + 1] = stored
-    return values[:stored], genes[:stored], indptr
-
-
-def _own_copy(block: Any) -> sp.csr_array:
-    """float32 CSR with one entry for each non-zero, whatever the storage. The caller's arrays are never written."""
-    if not sp.issparse(block):
-        return sp.csr_array(_non_zeros(np.array(block, np.float32, order="C")), shape=block.shape)
-    block = block.tocsr()
-    arrays = (block.data.astype(np.float32), block.indices.astype(np.int32), block.indptr.astype(np.int32))
-    copy = sp.csr_array(arrays, shape=block.shape)
-    copy.sum_duplicates()
-    if not copy.data.all():
-        copy.eliminate_zeros()
-    return copy
-
-
-def rows_of(matrix: Any, rows: slice) -> Any:
-    if not sp.issparse(matrix):
-        return matrix[rows]
-    view = sp.csr_array((rows.stop - rows.start, matrix.shape[1]), dtype=matrix.dtype)
-    stored = slice(matrix.indptr[rows.start], matrix.indptr[rows.stop])
-    view.data, view.indices = matrix.data[stored], matrix.indices[stored]
-    view.indptr = matrix.indptr[rows.start : rows.stop + 1] - stored.start
-    return view
-
-
 def _is_dask(matrix: Any) -> bool:
     return "dask.array" in sys.modules and isinstance(matrix, sys.modules["dask.array"].Array)
 
@@ -88,7 +53,7 @@ class _BadValue(Exception):
 
 
 def _checked(block: Any, first_cell: int) -> sp.csr_array:
-    block = _own_copy(block)
+    block = own_copy(block)
     at, fault = _first_fault(block.data)
     if fault:
         cell = first_cell + int(np.searchsorted(block.indptr, at, "right")) - 1
@@ -152,29 +117,6 @@ class Counts:
         return stack.matrix()
 
 
-class Stack:
-    """Blocks of cells, copied into one matrix as they come, so that they are never held twice."""
-
-    def __init__(self, shape: tuple[int, int]) -> None:
-        self._shape, self._indptr = shape, np.zeros(shape[0] + 1, np.int64)
-        self._arrays = [np.empty(0, np.float32), np.empty(0, np.int32)]
-
-    def add(self, rows: slice, values: np.ndarray, genes: np.ndarray, indptr: np.ndarray) -> None:
-        start, stop = (ends := self._indptr[rows.start] + indptr.astype(np.int64))[[0, -1]]
-        self._indptr[rows.start : rows.stop + 1] = ends
-        for at, part in enumerate((values, genes)):
-            if stop > len(held := self._arrays[at]):  # room that is never written takes no memory
-                self._arrays[at] = np.empty(int(1.5 * stop * self._shape[0] / rows.stop), part.dtype)
-                self._arrays[at][:start] = held[:start]
-            self._arrays[at][start:stop] = part
-
-    def matrix(self) -> sp.csr_array:
-        for array in self._arrays:
-            array.resize(self._indptr[-1], refcheck=False)
-        indptr = self._indptr.astype(np.int32) if self._indptr[-1] < 2**31 else self._indptr
-        return sp.csr_array((*self._arrays, indptr), self._shape)
-
-
 def _map_dask(array: Any, function: Callable[[sp.csr_array, slice], R]) -> Iterator[R]:
     import dask
 
@@ -230,7 +172,7 @@ def _looks_transformed(matrix: Any) -> bool:
         return _first_fault(np.array(values[:100_000], np.float32))[1] > 1
     for rows in spans(matrix.shape[0], 64):
         block = matrix[rows]
-        if len(values := _own_copy(block.compute() if _is_dask(block) else block).data):
+        if len(values := own_copy(block.compute() if _is_dask(block) else block).data):
             return _first_fault(values)[1] > 1
     return False
 

@@ -7,8 +7,8 @@ import recallx
 
 PACKAGE = Path(recallx.__file__).parent
 LAYERS = [
-    "errors", "threads", "lanes", "progress", "counts", "io", "genes", "simulate", "preprocess", "nulls", "knockoffs",
-    "clustering", "expansion", "pl", "report", "cli", "r_api", "__main__", "__init__",
+    "errors", "threads", "lanes", "progress", "blocks", "counts", "io", "genes", "simulate", "preprocess", "nulls",
+    "knockoffs", "clustering", "expansion", "pl", "report", "cli", "r_api", "__main__", "__init__",
 ]  # fmt: skip
 
 

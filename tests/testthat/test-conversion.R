@@ -36,3 +36,11 @@ test_that("variable features and reductions survive, also through a file", {
     expect_equal(counts_of(back), counts_of(object))
   }
 })
+
+test_that("a converted object is the one that Seurat itself would build", {
+  counts <- counts_of(three)
+  for (version in c("v3", if (inherits(three[["RNA"]], "Assay5")) "v5")) {
+    withr::local_options(Seurat.object.assay.version = version)
+    expect_identical(seurat_around(counts, "cells", "RNA"), SeuratObject::CreateSeuratObject(counts, project = "cells"))
+  }
+})

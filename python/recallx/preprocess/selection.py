@@ -8,7 +8,8 @@ import pandas as pd
 import scipy.sparse as sp
 from anndata.utils import make_index_unique
 
-from ..counts import Counts, Stack, find_counts
+from ..blocks import Stack
+from ..counts import Counts, find_counts
 from ..errors import InputError, check_whole, listing, warn
 from ..progress import counted, say
 from ..threads import kernel

@@ -11,7 +11,8 @@ import anndata as ad
 import numpy as np
 import scipy.sparse as sp
 
-from ..counts import BLOCK_CELLS, rows_of
+from ..blocks import rows_of
+from ..counts import BLOCK_CELLS
 from ..io.matrices import like_anndata
 from ..threads import spans
 from .tables import from_r
@@ -49,21 +50,26 @@ class Layers:
         self._parts.append(_Part(counts, None if in_place else genes.copy(), np.sort(cells), np.argsort(cells)))
 
     def __getitem__(self, rows: slice) -> sp.csr_array:
-        blocks, size = [], rows.stop - rows.start
+        block, pieces, homes = sp.csr_array((rows.stop - rows.start, self.shape[1])), [], []
         for counts, genes, cells, order in self._parts:
             first, last = np.searchsorted(cells, [rows.start, rows.stop])
             if first < last:
-                blocks.append(self._placed(counts, genes, order[first:last], cells[first:last] - rows.start, size))
-        return sum(blocks[1:], blocks[0]) if blocks else sp.csr_array((size, self.shape[1]))
-
-    def _placed(self, counts: Any, genes: Any, own: np.ndarray, places: np.ndarray, size: int) -> sp.csr_array:
-        """The rows `own` of a part, at these places in a block that is otherwise empty."""
-        taken = rows_of(counts, slice(own[0], own[-1] + 1)) if (np.diff(own) == 1).all() else counts[own]
-        block = sp.csr_array((size, self.shape[1]))
-        block.data, block.indices = taken.data, taken.indices if genes is None else genes[taken.indices]
-        block.indptr[places + 1] = np.diff(taken.indptr)
-        block.indptr = block.indptr.cumsum(dtype=np.int32)
+                pieces.append(self._taken(counts, genes, order[first:last]))
+                homes.append(cells[first:last] - rows.start)
+        if pieces:
+            places = np.concatenate(homes)
+            found = pieces[0] if len(pieces) == 1 else sp.vstack(pieces)[np.argsort(places, kind="stable")]
+            lengths = np.bincount(np.sort(places), np.diff(found.indptr), block.shape[0])
+            block.data, block.indices, block.indptr[1:] = found.data, found.indices, lengths.cumsum()
         return block
+
+    def _taken(self, counts: Any, genes: Any, own: np.ndarray) -> sp.csr_array:
+        """The rows `own` of a part, with its genes in their places."""
+        taken = rows_of(counts, slice(own[0], own[-1] + 1)) if (np.diff(own) == 1).all() else counts[own]
+        piece = sp.csr_array((len(own), self.shape[1]))
+        piece.data, piece.indptr = taken.data, taken.indptr
+        piece.indices = taken.indices if genes is None else genes[taken.indices]
+        return piece
 
     def annotated(self, parts: dict[str, Any]) -> SimpleNamespace:
         """For the length of one call."""
