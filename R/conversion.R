@@ -47,11 +47,12 @@ AnnDataToSeurat <- function(adata, layer = NULL, assay = "RNA") {
   parts <- call_core("seurat_parts", adata = adata, layer = layer, reword = identity)
   obs <- parts$obs
   genes <- make.unique(gsub("[_|]", "-", rownames(parts$var))) # Seurat would do so too, and warn
-  counts <- methods::new(
-    "dgCMatrix",
-    x = as.vector(parts$x), i = as.integer(parts$i), p = as.integer(parts$p),
-    Dim = c(length(genes), nrow(obs)), Dimnames = list(genes, rownames(obs))
-  )
+  p <- as.integer(parts$p)
+  x <- double(p[length(p)])
+  i <- integer(length(x))
+  parts$fill_slots(r_library(), rlang::obj_address(x), rlang::obj_address(i))
+  dims <- c(length(genes), nrow(obs))
+  counts <- methods::new("dgCMatrix", x = x, i = i, p = p, Dim = dims, Dimnames = list(genes, rownames(obs)))
   seurat_obj <- seurat_around(counts, c(parts$seurat$project, "SeuratProject")[1], assay)
   made <- seurat_obj@meta.data[setdiff(names(seurat_obj@meta.data), names(obs))]
   seurat_obj@meta.data <- cbind(made, obs[setdiff(names(obs), "active_ident")])

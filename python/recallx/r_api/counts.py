@@ -1,4 +1,4 @@
-"""A Seurat object's counts, read where they lie in R's memory.
+"""A Seurat object's counts, read and written where they lie in R's memory.
 
 reticulate would copy every vector that has no dimensions, which takes several times as long as a prediction.
 """
@@ -18,6 +18,20 @@ from ..threads import spans
 from .tables import from_r
 
 
+def _memory(data_of: Any, address: str, kind: Any) -> Any:
+    """The values of the R vector at an address. `data_of` is an accessor of R's public C interface."""
+    data_of.argtypes, data_of.restype = [ctypes.c_void_p], ctypes.c_void_p
+    return kind.from_address(data_of(int(address, 16)))
+
+
+def fill_slots(matrix: sp.csr_array, r_library: str | None, x: str, i: str) -> None:
+    """Write the values and indices into two new R vectors of their length, at these addresses."""
+    r = ctypes.CDLL(r_library)
+    if matrix.nnz:
+        np.frombuffer(_memory(r.REAL, x, ctypes.c_double * matrix.nnz), np.float64)[:] = matrix.data
+        np.frombuffer(_memory(r.INTEGER, i, ctypes.c_int * matrix.nnz), np.int32)[:] = matrix.indices
+
+
 class _Part(NamedTuple):
     counts: sp.csr_array
     genes: np.ndarray | None  # the place of each of its genes, unless they are all in place
@@ -30,8 +44,7 @@ class Layers:
 
     def __init__(self, cells: int, genes: int, r_library: str | None) -> None:
         self.shape, self._parts = (cells, genes), list[_Part]()
-        self._data_of = ctypes.CDLL(r_library).DATAPTR_RO  # of R's public C interface
-        self._data_of.argtypes, self._data_of.restype = [ctypes.c_void_p], ctypes.c_void_p
+        self._data_of = ctypes.CDLL(r_library).DATAPTR_RO
 
     def add(self, addresses: list[str], p: np.ndarray, genes: np.ndarray, cells: np.ndarray, owner: Any) -> None:
         """The addresses of a matrix's slots x and i, its slot p, and where its rows and columns belong.
@@ -40,7 +53,7 @@ class Layers:
         """
 
         def view(address: str, kind: Any) -> np.ndarray:
-            memory = (kind * int(p[-1])).from_address(self._data_of(int(address, 16)))
+            memory = _memory(self._data_of, address, kind * int(p[-1]))
             memory.owner = owner
             return np.frombuffer(memoryview(memory).toreadonly(), kind)
 

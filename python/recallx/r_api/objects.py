@@ -1,5 +1,6 @@
 """AnnData objects from the parts of a Seurat object, and back."""
 
+from functools import partial
 from typing import Any
 
 import anndata as ad
@@ -10,6 +11,8 @@ from ..counts import Counts, find_counts
 from ..errors import InputError, warn
 from ..io.matrices import opened
 from ..preprocess.selection import given_variable_genes
+from ..threads import using_threads
+from .counts import fill_slots
 
 MOST_NON_ZEROS = 2**31 - 1
 
@@ -33,7 +36,7 @@ def _check_size(counts: Counts) -> None:
 
 
 def seurat_parts(adata: Any, layer: str | None = None) -> dict[str, Any]:
-    with opened(adata) as adata:
+    with using_threads(None), opened(adata) as adata:
         counts = find_counts(adata, layer)
         _check_size(counts)
         matrix = counts.in_memory()
@@ -45,9 +48,9 @@ def seurat_parts(adata: Any, layer: str | None = None) -> dict[str, Any]:
             for name, values in adata.obsm.items()
             if isinstance(values, np.ndarray | pd.DataFrame)
         }
-        slots = {"x": matrix.data.astype(np.float64), "i": matrix.indices, "p": matrix.indptr.astype(np.int32)}
         return {
-            **{name: values[:, None] for name, values in slots.items()},  # matrices cross as they are
+            "p": matrix.indptr.astype(np.int32)[:, None],  # matrices cross as they are
+            "fill_slots": partial(fill_slots, matrix),
             "obs": adata.obs,
             "var": var,
             "obsm": {
