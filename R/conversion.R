@@ -88,7 +88,7 @@ with_gene_table <- function(seurat_obj, assay, var) {
   chosen <- rownames(var)[order(rank)][var$highly_variable[order(rank)]]
   var <- var[setdiff(names(var), c("highly_variable", "highly_variable_rank"))]
   if (ncol(var)) {
-    seurat_obj[[assay]] <- SeuratObject::AddMetaData(seurat_obj[[assay]], var)
+    seurat_obj@assays[[assay]] <- SeuratObject::AddMetaData(seurat_obj[[assay]], var) # `[[<-` sums the counts again
   }
   if (length(chosen)) {
     SeuratObject::VariableFeatures(seurat_obj) <- chosen
