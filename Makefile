@@ -2,20 +2,28 @@
 
 CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 SPEC ?= environment.yml
-# Named by the file's content, so that a changed file gets a fresh environment. It lies outside the checkout, which
+# Named by these files' content, so that a change gets a fresh environment. It lies outside the checkout, which
 # R CMD build copies.
-ENV ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/recallx-dev/$(firstword $(shell cksum $(SPEC)))
+ENV ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/recallx-dev/$(firstword $(shell cat $(SPEC) requirements-test.txt | cksum))
 BUILD := $(ENV)/build/$(firstword $(shell echo "$(CURDIR)" | cksum))
 RUN := env PATH="$(ENV)/bin:$$PATH" CONDA_PREFIX="$(ENV)" RETICULATE_PYTHON="$(ENV)/bin/python" \
 	R_LIBS="$(BUILD)" PYTHONPATH="$(CURDIR)/python" NUMBA_CACHE_DIR="$(BUILD)/numba"
-PYTHON ?= python3
+RELEASE := $(shell cat .python-version)
+# Succeeds if the Python that it is given is that release.
+fits = $(1) -c 'import sys; sys.exit(not sys.version.startswith("$(RELEASE)."))' 2>/dev/null
+PYTHON ?= python$(RELEASE) python3 python
 
-.PHONY: demo test test-python test-r test-oldest test-newest lint check document benchmark r-package newest-from-pypi
+.PHONY: demo venv test test-python test-r test-seurat4 lint check document benchmark r-package
 
-demo:
-	test -d .venv || $(PYTHON) -m venv .venv
+demo: venv
 	.venv/bin/python -m pip install --quiet --editable .
 	.venv/bin/python -m recallx demo --report demo-report.html --force
+
+venv:
+	@$(call fits,.venv/bin/python) && .venv/bin/python -m pip --version >/dev/null 2>&1 || { \
+	for python in $(PYTHON); do $(call fits,$$python) && exec $$python -m venv --clear .venv; done; \
+	echo "recallx needs Python $(RELEASE): install it, as with 'uv python install $(RELEASE)', or name it with PYTHON=path." >&2; \
+	exit 1; }
 
 test: test-python test-r
 
@@ -25,17 +33,9 @@ test-python: r-package
 test-r: r-package
 	$(RUN) Rscript -e 'testthat::test_dir("tests/testthat", package = "recallx", load_package = "installed", reporter = "check")'
 
-# Python 3.11 with pandas 2, and Seurat 4.4.
-test-oldest:
-	$(MAKE) test SPEC=environment-oldest.yml
-
-# The newest Python, with every dependency from PyPI.
-test-newest:
-	$(MAKE) newest-from-pypi SPEC=environment-newest.yml
-
-newest-from-pypi: $(ENV)/ready
-	$(RUN) python -m pip install --quiet ".[torch,tune,dask]" pytest hypothesis scanpy statsmodels xarray
-	$(RUN) python -m pytest tests/python python
+# The R package on the oldest Seurat that it supports.
+test-seurat4:
+	$(MAKE) test-r SPEC=environment-seurat4.yml
 
 lint: r-package
 	$(RUN) ruff check .

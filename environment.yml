@@ -3,40 +3,13 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python >=3.11
-  - pip
+  - python 3.14.*
   - micromamba  # reticulate refuses a conda-style Python without a conda executable
-  - numpy
-  - scipy
-  - pandas
-  - anndata
-  - numba
-  - python-igraph
-  - leidenalg
-  - scikit-learn
-  - statsmodels
-  - threadpoolctl
-  - lightgbm
-  - pytorch-cpu
-  - optuna
-  - dask
-  - distributed
-  - xarray
-  - pooch
-  - requests
-  - safetensors
-  - matplotlib-base
-  - typer
-  - tqdm
-  - jinja2
-  - scanpy
-  - hypothesis
-  - pytest
   - rpy2
-  - ruff
-  - mypy
+  - pandoc
   - r-base
   - r-seurat >=5
+  - r-ggplot2 >=4
   - r-reticulate
   - r-testthat
   - r-lintr
@@ -45,4 +18,6 @@ dependencies:
   - r-knitr
   - r-rmarkdown
   - r-withr
-  - pandoc
+  - pip
+  - pip:
+      - -r requirements-test.txt

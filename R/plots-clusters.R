@@ -88,21 +88,13 @@ stored_record <- function(seurat_obj, key) {
 
 pair_test <- function(record, pair) {
   pairs <- record$pairs
-  if (!nrow(pairs)) {
-    fail("No pair was tested, since the clustering ended with one cluster. Plot the calibration path.")
-  }
-  merged <- if (is.null(pairs$final)) logical(nrow(pairs)) else !pairs$final
-  named <- pairs$cluster_1 %in% pair & pairs$cluster_2 %in% pair
-  row <- if (is.null(pair)) order(merged, pairs$n_markers) else which(named)
-  if (is.na(row <- row[1])) {
-    fail("`pair` was not tested. Choose one of ", toString(paste(pairs$cluster_1, "/", pairs$cluster_2), 200), ".")
-  }
+  found <- call_core("pair_row", pairs = pairs, pair = pair)
+  row <- found$row
   genes <- data.frame(W = record$W[row, ], real = record$gene_evidence[row, ])
   genes$knockoff <- record$knockoff_evidence[row, ]
   genes <- genes[order(-genes$W), ]
   genes$selected <- seq_len(nrow(genes)) <= pairs$n_markers[row]
-  title <- sprintf("%s against %s: %d markers", pairs$cluster_1[row], pairs$cluster_2[row], pairs$n_markers[row])
-  list(genes = genes, threshold = pairs$threshold[row], title = title)
+  list(genes = genes, threshold = pairs$threshold[row], title = found$title)
 }
 
 gene_scatter <- function(test, mapping) {

@@ -6,21 +6,23 @@
 
 # The dependencies in pyproject.toml. A test compares the two lists.
 python_requirements <- c(
-  "anndata>=0.12", "jinja2>=3.1", "leidenalg>=0.10", "lightgbm>=4.5", "matplotlib>=3.9", "numba>=0.61", "numpy>=2",
-  "pandas>=2.2", "pooch>=1.8", "requests>=2.31", "safetensors>=0.4", "scikit-learn>=1.6", "scipy>=1.14",
-  "threadpoolctl>=3.5", "tqdm>=4.66", "typer>=0.15"
+  "anndata>=0.14", "h5py>=3.16", "igraph>=1.0", "jinja2>=3.1.6", "leidenalg>=0.12", "lightgbm>=4.7", "llvmlite>=0.50",
+  "matplotlib>=3.11", "numba>=0.68.1", "numpy>=2.5", "pandas>=3.1", "pooch>=1.9", "requests>=2.34", "safetensors>=0.8",
+  "scikit-learn>=1.10", "scipy>=1.18", "threadpoolctl>=3.8", "tqdm>=4.70", "typer>=0.37", "zarr>=3.5"
 )
+python_release <- "3.14" # h5py has no build for 3.15 yet
 
 state <- new.env(parent = emptyenv())
 
 .onLoad <- function(libname, pkgname) {
-  py_require(python_requirements, python_version = ">=3.11")
+  py_require(python_requirements, python_version = ">=3.14,<3.15")
 }
 
 # Python starts on the first call that needs it.
 core <- function() {
   if (is.null(state$core)) {
     prefer_active_conda()
+    check_python_version(reticulate::py_config())
     state$core <- import_core()
   }
   state$core
@@ -31,19 +33,36 @@ python_is_chosen <- function() {
   interactive() || nzchar(Sys.getenv("RETICULATE_PYTHON"))
 }
 
-# reticulate overlooks an active conda environment.
+# reticulate overlooks an active conda environment. One that cannot run the core is passed over here too.
 prefer_active_conda <- function() {
   prefix <- Sys.getenv("CONDA_PREFIX")
   python <- file.path(prefix, if (.Platform$OS.type == "windows") "python.exe" else "bin/python")
   if (!nzchar(prefix) || nzchar(Sys.getenv("RETICULATE_PYTHON")) || reticulate::py_available()) {
     return(invisible())
   }
-  probe <- "from importlib.metadata import version; import sys; [version(name) for name in sys.argv[1:]]"
-  arguments <- c("-c", shQuote(probe), sub("[<>=].*", "", python_requirements))
+  probe <- paste(
+    "from importlib.metadata import version; import sys; [version(name) for name in sys.argv[2:]];",
+    "sys.exit(not sys.version.startswith(sys.argv[1]))"
+  )
+  arguments <- c("-c", shQuote(probe), paste0(python_release, "."), sub("[<>=].*", "", python_requirements))
   if (file.exists(python) && system2(python, arguments, stdout = FALSE, stderr = FALSE) == 0) {
     reticulate::use_python(python, required = FALSE)
   }
 }
+
+# An older Python would stop at the core's syntax, or at a name in an annotation.
+check_python_version <- function(config) {
+  if (numeric_version(as.character(config$version)) < python_release) {
+    fail(
+      "The Python at ", config$python, " is version ", config$version, ", and recallx needs ", python_release, ". ",
+      managed_python_remedy
+    )
+  }
+}
+
+managed_python_remedy <- paste(
+  'Restart R with Sys.setenv(RETICULATE_PYTHON = "managed"),', "and reticulate will install what is needed."
+)
 
 import_core <- function() {
   module <- tryCatch(
@@ -51,8 +70,7 @@ import_core <- function() {
     python.builtin.ImportError = function(fault) {
       fail(
         "The Python at ", reticulate::py_exe(), " cannot run recallx (", sub("\n.*", "", conditionMessage(fault)),
-        "). Install these there: ", toString(python_requirements), ". Or restart R with ",
-        'Sys.setenv(RETICULATE_PYTHON = "managed"), and reticulate will install them.'
+        "). Install these there: ", toString(python_requirements), ". Or: ", managed_python_remedy
       )
     }
   )

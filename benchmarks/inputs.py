@@ -11,11 +11,11 @@ import pandas as pd
 import scipy.sparse as sp
 
 import recallx
+from recallx.compute.threads import spans, using_threads
 from recallx.io.atomic import replacing
 from recallx.nulls.design import Design
 from recallx.nulls.marginals import Marginals
 from recallx.nulls.sampling import draw
-from recallx.threads import spans, using_threads
 
 GENES, DEPTH = 6000, 2500  # about 1,200 non-zeros a cell
 SHAPES = ("dense", "csc", "gzip", "reads", "clusters60", "batches50", "split", "one", "atlas", "panel")

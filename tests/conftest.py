@@ -1,5 +1,4 @@
 import os
-import sys
 from pathlib import Path
 
 import pytest
@@ -36,8 +35,9 @@ def cohort(_cohort):
 
 
 @pytest.fixture(scope="session")
-def reference(shared):
-    return shared / "reference" / "scxpand"
+def reference():
+    """Models that scxpand trained on simulated cells, with its predictions."""
+    return Path(__file__).parent / "data" / "scxpand"
 
 
 @pytest.fixture(autouse=True)
@@ -45,16 +45,3 @@ def _no_downloads(monkeypatch, tmp_path):
     """Tests neither reach figshare nor touch the user's cache."""
     monkeypatch.setenv("RECALLX_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("RECALLX_FIGSHARE_API", "unset:")
-
-
-def pytest_sessionfinish(session, exitstatus):
-    session.config.exit_status = exitstatus
-
-
-@pytest.hookimpl(trylast=True)
-def pytest_unconfigure(config):
-    # Once reticulate has run inside rpy2, each interpreter holds objects of the other, and their teardown hangs or
-    # crashes. The results are already reported. Tests through Rscript check that R itself ends cleanly.
-    if "rpy2.rinterface" in sys.modules:
-        sys.stdout.flush()
-        os._exit(config.exit_status)

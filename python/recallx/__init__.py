@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.2.0"
+from .version import __version__ as __version__
 
 if TYPE_CHECKING:
     from .clustering.api import check_clusters as check_clusters
@@ -16,12 +16,12 @@ if TYPE_CHECKING:
     from .expansion.data_format import DataFormat as DataFormat
     from .expansion.evaluate import Evaluation as Evaluation
     from .expansion.evaluate import evaluate_expansion as evaluate_expansion
-    from .expansion.labels import label_expansion as label_expansion
     from .expansion.loading import list_models as list_models
     from .expansion.loading import load_model as load_model
     from .expansion.model import ExpansionModel as ExpansionModel
     from .expansion.predict import predict_expansion as predict_expansion
     from .expansion.summary import summarize_expansion as summarize_expansion
+    from .expansion.tcr.labels import label_expansion as label_expansion
     from .expansion.training.api import cross_validate_expansion as cross_validate_expansion
     from .expansion.training.api import train_expansion as train_expansion
     from .expansion.training.tuning import tune_expansion as tune_expansion
@@ -40,7 +40,7 @@ _HOMES = {
     "errors": ["InputError", "RecallxWarning"],
     "expansion.data_format": ["DataFormat"],
     "expansion.evaluate": ["Evaluation", "evaluate_expansion"],
-    "expansion.labels": ["label_expansion"],
+    "expansion.tcr.labels": ["label_expansion"],
     "expansion.loading": ["list_models", "load_model"],
     "expansion.model": ["ExpansionModel"],
     "expansion.predict": ["predict_expansion"],

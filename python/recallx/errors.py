@@ -6,6 +6,7 @@ Messages put argument names in backticks, so that the R and command-line front e
 import difflib
 import math
 import numbers
+import os
 import warnings
 from collections.abc import Collection, Iterable
 from importlib.util import find_spec
@@ -23,12 +24,7 @@ class RecallxWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Warn at the line of the user's code that called the package."""
-    import inspect
-
-    package, frame, level = str(Path(__file__).parent), inspect.currentframe(), 1
-    while frame is not None and frame.f_code.co_filename.startswith(package):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, RecallxWarning, stacklevel=level)
+    warnings.warn(message, RecallxWarning, skip_file_prefixes=(f"{Path(__file__).parent}{os.sep}",))
 
 
 def listing(values: Iterable[Any], most: int = 8) -> str:

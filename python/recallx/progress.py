@@ -1,16 +1,13 @@
 """Progress on standard error, for calls made with `verbose=True`."""
 
 import sys
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import SupportsInt, TypeVar
+from typing import SupportsInt
 
 from tqdm import tqdm
-
-from .threads import using_threads
-
-T = TypeVar("T")
 
 _verbose: ContextVar[bool] = ContextVar("verbose", default=False)
 
@@ -19,11 +16,7 @@ class _Bar(tqdm):
     monitor_interval = 0  # R's console may be written from the main thread only
 
 
-@contextmanager
-def running(n_jobs: int | None, verbose: bool) -> Iterator[None]:
-    """The threads and the progress messages of one public call."""
-    with talking(verbose), using_threads(n_jobs):
-        yield
+_Bar.set_lock(threading.RLock())  # tqdm's own lock is a semaphore, which R would leave behind when it ends
 
 
 @contextmanager
@@ -35,12 +28,17 @@ def talking(verbose: bool) -> Iterator[None]:
         _verbose.reset(token)
 
 
+def be_silent() -> None:
+    """For the rest of this thread's life."""
+    _verbose.set(False)
+
+
 def say(message: str) -> None:
     if _verbose.get():
         print(message, file=sys.stderr, flush=True)
 
 
-def track(items: Iterable[T], task: str, total: int) -> Iterable[T]:
+def track[T](items: Iterable[T], task: str, total: int) -> Iterable[T]:
     """Show a bar once the loop has taken two seconds."""
     if not _verbose.get():
         return items

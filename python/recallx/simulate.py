@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from .compute.threads import each, spans, using_threads
 from .errors import check_between, check_whole
-from .threads import each, spans, using_threads
 
 
 def simulate_counts(

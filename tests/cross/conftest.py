@@ -1,16 +1,24 @@
 """These tests need R with Seurat and this package installed, as `make test` arranges. They never skip."""
 
 import subprocess
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 
 import pytest
+from embedded_r import evaluate
 
 
 @pytest.fixture(scope="session")
 def r():
-    from rpy2 import robjects
+    """Evaluates R through rpy2. Vectors come back as arrays, and lists as dicts."""
+    worker = ProcessPoolExecutor(1, get_context("spawn"))
 
-    robjects.r("suppressPackageStartupMessages({library(Seurat); library(recallx)})")
-    return robjects.r
+    def run(code):
+        return worker.submit(evaluate, code).result()
+
+    run("suppressPackageStartupMessages({library(Seurat); library(recallx)}); NULL")
+    yield run
+    worker.kill_workers()
 
 
 @pytest.fixture(scope="session")
@@ -18,6 +26,7 @@ def rscript():
     def run(code):
         done = subprocess.run(["Rscript", "-e", f"library(recallx); {code}"], capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
+        assert "leaked semaphore" not in done.stderr
         return done.stdout
 
     return run

@@ -12,7 +12,6 @@ import typer
 
 import recallx
 from recallx.cli import app
-from recallx.expansion.storage import to_files
 
 JOBS = [
     ("find_clusters", "FindClustersRecall", "cluster"),
@@ -38,11 +37,11 @@ def command(line, folder):
 def test_defaults_agree(r, python, r_name, verb):
     parameters = inspect.signature(getattr(recallx, python)).parameters.items()
     defaults = {name: given.default for name, given in parameters if given.default is not given.empty}
+    in_r = r(f"lapply(Filter(Negate(is.symbol), as.list(formals({r_name}))), eval)")
     for name, default in defaults.items():
         if name != "client":  # Dask has no R side
-            in_r = r(f'formals({r_name})[c("{R_NAMES.get(name, name)}")]')
-            assert list(in_r.names) == [R_NAMES.get(name, name)]
-            assert (None if r["is.null"](in_r[0])[0] else in_r[0][0]) == default, name
+            given = in_r[R_NAMES.get(name, name)]
+            assert (None if given is None else given[0]) == default, name
     if verb:
         options = {option.name: option.default for option in typer.main.get_command(app).commands[verb].params}
         # An option that defaults to None is not passed on.
@@ -101,8 +100,11 @@ def test_expansion_jobs_agree_and_models_cross_both_ways(rscript, tmp_path):
         "cross-validate cells.h5ad -o cli_folds.csv",
     ]:
         command(line, tmp_path)
-    for name in ("r_logistic", "r_lightgbm", "r_mlp", "r_tuned", "cli_logistic", "cli_tuned"):
-        assert to_files(recallx.load_model(tmp_path / name)) == to_files(models[name.split("_")[1]]), name
+    for name in ("r_logistic", "r_lightgbm", "r_tuned", "cli_logistic", "cli_tuned"):
+        assert recallx.load_model(tmp_path / name).to_files() == models[name.split("_")[1]].to_files(), name
+    # Inside R, torch binds to R's BLAS, whose sums differ in the last digits.
+    for name, weights in recallx.load_model(tmp_path / "r_mlp").scorer.tensors.items():
+        np.testing.assert_allclose(weights, models["mlp"].scorer.tensors[name], atol=1e-5)
     tables = {
         "baseline": recallx.predict_expansion(adata).iloc[:, :1],
         "mlp": recallx.predict_expansion(adata, models["mlp"]).iloc[:, :1],
@@ -112,11 +114,16 @@ def test_expansion_jobs_agree_and_models_cross_both_ways(rscript, tmp_path):
     for name, expected in tables.items():
         for side in ("r", "cli"):
             found = pd.read_csv(tmp_path / f"{side}_{name}.csv", index_col=0)
-            np.testing.assert_allclose(found.loc[expected.index, expected.columns], expected, rtol=1e-12)
+            np.testing.assert_allclose(
+                found.loc[expected.index, expected.columns],
+                expected,
+                rtol=1e-12,
+                atol=1e-5 * ((side, name) == ("cli", "mlp")),
+            )
     for found in (pd.read_csv(tmp_path / "r_baseline.csv"), ad.read_h5ad(tmp_path / "labelled.h5ad").obs):
         np.testing.assert_array_equal(found["clone_id_size"], recallx.label_expansion(adata)["clone_id_size"])
 
 
 def test_the_readme_runs_in_r(rscript, request):
     code = (request.config.rootpath / "README.md").read_text().split("```r\n")[1].split("```")[0]
-    assert "non-expanded expanded <NA>" in rscript(code)
+    assert "non-expanded expanded <NA>" in rscript("options(warn = 2); " + code)

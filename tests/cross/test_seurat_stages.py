@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
 import recallx
-from recallx.counts import find_counts
+from recallx.data.sources import find_counts
 from recallx.knockoffs.filter import knockoff_filter
 from recallx.knockoffs.rank_sum import evidence, rank_sum_z
 from recallx.preprocess.communities import join_singletons, partitioner
@@ -69,9 +69,7 @@ def seurat(request):
     if request.param == "stored":
         stages = stored(request.getfixturevalue("shared"))
     else:
-        stages = SimpleNamespace(
-            **{name: np.array(value) for name, value in request.getfixturevalue("r")(LIVE).items()}
-        )
+        stages = SimpleNamespace(**request.getfixturevalue("r")(LIVE))
         simulated = recallx.simulate_counts(500, 1200, groups=5, programmes=5, programme_sd=0.6, seed=4)
         stages.counts = sp.csc_array(simulated.X, dtype=np.float32)
     stages.expression = log_normalize(stages.counts, stages.counts.sum(1, dtype=float))

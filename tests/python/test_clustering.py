@@ -13,16 +13,17 @@ from sklearn.metrics import adjusted_rand_score
 import recallx
 from recallx import simulate_counts
 from recallx.clustering import proposal
-from recallx.clustering.countsplit import split_counts
-from recallx.clustering.gap import measure_gap
-from recallx.clustering.pair import Pair
-from recallx.clustering.resolution import lower_resolution
+from recallx.clustering.refine import without_strays
 from recallx.clustering.settings import Settings
-from recallx.clustering.strays import without_strays
+from recallx.clustering.strategies.countsplit import split_counts
+from recallx.clustering.strategies.resolution import lower_resolution
+from recallx.data.sources import find_counts
+from recallx.evidence.gap import measure_gap
+from recallx.evidence.pair import Pair
 from recallx.knockoffs.filter import knockoff_filter
 from recallx.nulls.model import NULL_METHODS
 from recallx.preprocess.normalize import log_normalize
-from recallx.preprocess.selection import select_genes
+from recallx.preprocess.variable_genes import select_genes
 
 
 def cluster(adata, **options):
@@ -66,8 +67,8 @@ def test_published_procedure_with_batches(null):
 
 
 def test_published_procedure_ends_when_failing_clusters_share_no_edge():
-    data = select_genes(simulate_counts(200, 300, groups=2, log_fold=2, marker_share=0.3), None, 300)
-    expression, settings = log_normalize(data.by_gene(), data.library), Settings("resolution", "ZIP", 0.05, 0)
+    data = select_genes(find_counts(simulate_counts(200, 300, groups=2, log_fold=2, marker_share=0.3)), 300)
+    expression, settings = log_normalize(data.by_gene(), data.library), Settings("ZIP", 0.05, 0)
     never = partial(knockoff_filter, q=0.05, selecting=False)
     outcome = lower_resolution(expression, expression, never, settings, np.random.default_rng(0))
     assert list(outcome.history["n_clusters"].iloc[-2:]) == [2, 1]
@@ -184,24 +185,32 @@ def test_gradients_are_named_and_can_be_kept():
     assert set(kept.pairs.query("final")["verdict"]) == {"gradient"}
 
 
-def test_copula_of_a_pair_carries_the_correlation_within_its_sides_and_not_between():
+@pytest.mark.parametrize("seed", range(4))
+def test_copula_of_a_pair_carries_the_correlation_within_its_sides_and_not_between(seed):
     adata, rng = (
-        simulate_counts(1000, 500, groups=2, programmes=1, programme_sd=0.8, depth_sd=0),
-        np.random.default_rng(0),
+        simulate_counts(1000, 500, groups=2, programmes=1, programme_sd=0.8, depth_sd=0, seed=seed),
+        np.random.default_rng(seed),
     )
-    data = select_genes(adata, None, 500)
+    data = select_genes(find_counts(adata), 500)
     pair = Pair.of(data, *(np.flatnonzero(adata.obs["truth"] == group) for group in ("group1", "group2")), 1000, rng)
-    real = np.log1p(pair.counts.toarray())
-    expressed = real.mean(0) > 0.5
-    within = np.corrcoef(real[pair.side][:, expressed].T)
-    shifts = np.diff(adata.varm["log_fold"][adata.var_names.get_indexer(data.genes)])[expressed, 0]
-    pairs = np.triu(np.ones_like(within, bool), 1)
-    programme = pairs & (np.abs(within) > 0.3) & np.outer(shifts == 0, shifts == 0)
-    between = pairs & (np.abs(within) < 0.05) & (np.abs(np.corrcoef(real[:, expressed].T)) > 0.3)
-    for null_method, (low, high) in {"NB-copula": (0.8, 1.2), "ZIP-copula": (0.5, 1.2), "NB": (-0.1, 0.1)}.items():
-        knockoffs = np.corrcoef(np.log1p(pair.null_model(null_method).draw(rng).toarray())[:, expressed].T)
-        assert low < (knockoffs[programme] / within[programme]).mean() < high
-        assert np.abs(knockoffs[between]).mean() < 0.06
+    real = pair.counts.toarray()
+    expressed = np.log1p(real).mean(0) > 0.5
+
+    def correlations(counts):
+        return stats.spearmanr(counts[:, expressed]).statistic[np.triu_indices(expressed.sum(), 1)]
+
+    within, pooled = (correlations(real[pair.side]) + correlations(real[~pair.side])) / 2, correlations(real)
+    programme, between = abs(within) > 0.3, (abs(within) < 0.05) & (abs(pooled) > 0.3)
+    for null_method in ("NB-copula", "ZIP-copula", "NB"):
+        null = pair.null_model(null_method)
+        knockoffs = correlations(np.vstack([null.draw(rng).toarray() for _ in range(10)]))
+        assert abs((knockoffs[between] / pooled[between]).mean()) < 0.05
+        carried = (knockoffs[programme] / within[programme]).mean()
+        if null_method == "NB":
+            assert abs(carried) < 0.05
+        else:  # the factors are shrunk for noise, so most of the correlation is carried, in its pattern
+            assert 2 / 3 < carried < 1.1
+            assert np.corrcoef(knockoffs[programme], within[programme])[0, 1] > 0.9
 
 
 @pytest.mark.parametrize("shape", ["normal", "uniform", "exponential", "lognormal"])
@@ -273,7 +282,7 @@ def test_a_cluster_of_strays_is_disbanded_and_a_rare_type_is_not(strays):
     truth = adata.obs["truth"].cat.codes.to_numpy(int)
     labels = truth.copy()
     labels[np.flatnonzero(truth < 12)[:strays]] = 13
-    mended = without_strays(labels, select_genes(adata, None, 2000), np.random.default_rng(0))
+    mended = without_strays(labels, select_genes(find_counts(adata), 2000), np.random.default_rng(0))
     assert adjusted_rand_score(truth, mended) == 1
 
 
@@ -282,7 +291,7 @@ def test_cells_are_not_taken_for_strays_because_of_their_batch():
     adata = simulate_counts(6000, 1000, groups=7, batches=6, batch_sd=0.8, log_fold=0.8)
     truth, batch = (adata.obs[name].cat.codes.to_numpy(int) for name in ("truth", "batch"))
     kept = (truth == batch) | (truth == 6)
-    data = replace(select_genes(adata[kept], None, 1000), batch=batch[kept])
+    data = replace(select_genes(find_counts(adata[kept]), 1000), batch=batch[kept])
     assert adjusted_rand_score(truth[kept], without_strays(truth[kept], data, np.random.default_rng(0))) == 1
 
 

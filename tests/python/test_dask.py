@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
+from matplotlib.figure import Figure
 
 import recallx
 from recallx.cli import main
@@ -107,3 +108,11 @@ def test_the_command_line_takes_a_scheduler(client, cells, tmp_path, monkeypatch
     assert client.run(lambda dask_worker: dask_worker.state.executed_count) != before
     expected = recallx.predict_expansion(cells[0].copy(), verbose=False)["expansion_probability"]
     np.testing.assert_allclose(pd.read_csv(Path(tmp_path / "out.csv"))["expansion_probability"], expected, rtol=1e-6)
+
+
+def test_results_are_stored_in_a_lazy_object_and_can_be_plotted(cells):
+    adata = lazy(cells)
+    table, result = recallx.predict_expansion(adata, verbose=False), recallx.find_clusters(adata, verbose=False)
+    pd.testing.assert_frame_equal(adata.obs[list(table)].to_memory(), table, check_names=False)
+    assert recallx.summarize_expansion(adata, "recall_clusters")["scored"].sum() == table.attrs["scored"]
+    assert len(recallx.pl.verdicts(adata, ax=Figure().add_subplot()).patches) == 2 * len(result.pairs)

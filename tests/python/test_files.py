@@ -12,7 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import recallx
-from recallx import InputError, counts
+from recallx import InputError
+from recallx.data import sources
 from recallx.io.count_tables import read_metadata
 from recallx.io.matrices import read_counts
 from recallx.io.results import write_csv
@@ -32,7 +33,7 @@ def cells():
 @pytest.mark.parametrize("store", [sp.csr_matrix, sp.csc_matrix, lambda x: x.toarray()])
 @pytest.mark.parametrize("way", ["h5ad", "gzip", "backed", "zarr", "layer", "raw"])
 def test_files_give_what_memory_gives(cells, tmp_path, monkeypatch, store, way):
-    monkeypatch.setattr(counts, "_TRANSPOSED_AT_ONCE", 100_000)
+    monkeypatch.setattr(sources, "_TRANSPOSED_AT_ONCE", 100_000)
     adata, path = ad.AnnData(store(cells[0].X), cells[0].obs, cells[0].var), tmp_path / "cells"
     if way == "layer":
         adata.layers["counts"] = adata.X
@@ -149,3 +150,35 @@ def test_the_non_zeros_of_a_dense_matrix_are_counted_for_r(monkeypatch):
     assert objects.seurat_parts(ad.AnnData(np.eye(1000)))["p"].max() == 1000
     with pytest.raises(InputError, match="at most 1,000"):
         objects.seurat_parts(ad.AnnData(np.eye(1001)))
+
+
+def test_a_backed_file_without_x_is_read_from_its_counts_layer(cells, tmp_path):
+    ad.AnnData(obs=cells[0].obs, var=cells[0].var, layers={"counts": cells[0].X}).write_h5ad(tmp_path / "cells.h5ad")
+    np.testing.assert_array_equal(cluster(ad.read_h5ad(tmp_path / "cells.h5ad", "r")).W, cells[1].W)
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_cell_rangers_h5_layouts(cells, tmp_path, version):
+    counts, ids = cells[0].X, [f"ENSG{number:011}" for number in range(cells[0].n_vars)]
+    features = {"genes": ids, "gene_names": cells[0].var_names}
+    if version == 3:
+        kinds = ["Gene Expression"] * (len(ids) - 1) + ["Antibody Capture"]
+        features = {"features/id": ids, "features/name": cells[0].var_names, "features/feature_type": kinds}
+    with h5py.File(tmp_path / "matrix.h5", "w") as file:
+        group = file.create_group("matrix" if version == 3 else "GRCh38")
+        group.update(data=counts.data, indices=counts.indices, indptr=counts.indptr, shape=counts.shape[::-1])
+        group.update(
+            {name: np.array(list(text), "S") for name, text in (features | {"barcodes": cells[0].obs_names}).items()}
+        )
+    found, genes = read_counts(tmp_path / "matrix.h5"), slice(-1 if version == 3 else None)
+    assert found.to_df().equals(cells[0][:, genes].to_df())
+    assert list(found.var["gene_ids"]) == ids[genes]
+
+
+def test_the_layout_of_anndata_0_6(cells, tmp_path):
+    """Its tables are record arrays, and nothing has an encoding."""
+    with h5py.File(tmp_path / "old.h5ad", "w") as file:
+        file["X"] = cells[0].X.toarray()
+        for name, index in (("obs", cells[0].obs_names), ("var", cells[0].var_names)):
+            file[name] = np.rec.fromarrays([np.array(list(index), "S")], names="index")
+    np.testing.assert_array_equal(cluster(tmp_path / "old.h5ad").W, cells[1].W)

@@ -9,8 +9,8 @@ import scipy.sparse as sp
 
 import recallx
 from recallx import InputError, RecallxWarning
-from recallx.counts import find_counts
-from recallx.preprocess.selection import select_genes
+from recallx.data.sources import find_counts
+from recallx.preprocess.variable_genes import select_genes
 
 
 def cluster(adata, **options):
@@ -24,7 +24,7 @@ def expected(three_groups):
 
 def test_the_chosen_genes_keep_their_counts_and_each_cell_its_whole_library():
     adata = recallx.simulate_counts(1200, 600)
-    data = select_genes(adata, None, 200)
+    data = select_genes(find_counts(adata), 200)
     np.testing.assert_array_equal(data.counts.toarray(), adata[:, data.genes].X.toarray())
     np.testing.assert_array_equal(data.library, adata.X.toarray().sum(1))
 

@@ -5,9 +5,10 @@ import pytest
 from scipy.stats import mannwhitneyu
 
 import recallx
-from recallx.clustering.proposal import overview
+from recallx.clustering.proposal import embed_all
+from recallx.data.sources import find_counts
 from recallx.preprocess.communities import Louvain
-from recallx.preprocess.selection import select_genes
+from recallx.preprocess.variable_genes import select_genes
 
 
 def markers(adata, *labels, **options):
@@ -30,7 +31,7 @@ def test_false_discoveries_and_power_between_true_groups(null_method):
 @pytest.mark.parametrize("depth_sd", [0, 0.7])
 def test_clusters_cut_from_noise_have_no_markers(depth_sd):
     adata, rng = recallx.simulate_counts(1000, groups=1, depth_sd=depth_sd), np.random.default_rng(0)
-    adata.obs["louvain"] = Louvain(overview(select_genes(adata, None, 2000), None, rng).graph, rng)(0.8)
+    adata.obs["louvain"] = Louvain(embed_all(select_genes(find_counts(adata), 2000), None, rng).graph, rng)(0.8)
     tables = [
         markers(adata, "louvain", *pair, all_genes=True) for pair in [(0, 1), (1, 2), (2, 3), (0, "rest"), ([1, 2],)]
     ]

@@ -23,7 +23,6 @@ from sklearn.linear_model import SGDClassifier
 
 import recallx
 from recallx.expansion.model import KINDS
-from recallx.expansion.storage import to_files
 
 SAVED = Path(__file__).parents[1] / "data" / "models" / "v1"
 
@@ -41,7 +40,7 @@ def test_models_of_format_1_still_open_whole(kind, tmp_path):
         500,
     )
     model.save(tmp_path / "again")
-    assert to_files(recallx.load_model(tmp_path / "again")) == to_files(model)
+    assert recallx.load_model(tmp_path / "again").to_files() == model.to_files()
 
 
 def test_a_model_is_replaced_only_on_request_and_other_files_never(tmp_path):
@@ -51,7 +50,7 @@ def test_a_model_is_replaced_only_on_request_and_other_files_never(tmp_path):
         recallx.load_model("baseline").save(tmp_path)
     recallx.load_model("baseline").save(tmp_path, overwrite=True)
     assert {file.name for file in tmp_path.iterdir()} == {
-        *to_files(recallx.load_model("baseline")),
+        *recallx.load_model("baseline").to_files(),
         "weights-mine.safetensors",
     }
     (tmp_path / "model.json").write_text("{}")
@@ -71,7 +70,7 @@ def die(*paths):
 model, os.replace = recallx.load_model("baseline"), die
 model.save({str(tmp_path)!r}, overwrite=True)"""
     assert subprocess.run([sys.executable, "-c", code]).returncode == 9
-    assert to_files(recallx.load_model(tmp_path)) == to_files(recallx.load_model(SAVED / "svm"))
+    assert recallx.load_model(tmp_path).to_files() == recallx.load_model(SAVED / "svm").to_files()
 
 
 @pytest.mark.parametrize(

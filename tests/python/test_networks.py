@@ -6,7 +6,6 @@ import torch
 from scipy.stats import nbinom
 
 import recallx
-from recallx.expansion.storage import to_files
 from recallx.expansion.training import networks
 from recallx.expansion.training.api import split
 from recallx.expansion.training.cohort import Source
@@ -111,7 +110,7 @@ def test_an_interrupted_run_resumes_to_the_same_model(cohort, tmp_path, monkeypa
     expected, epoch, epochs = train(cohort, kind), networks._Run.epoch, []
 
     def interrupt_once(run):
-        epochs.append(len(run.watch.rows) + 1)
+        epochs.append(len(run.stopping.rows) + 1)
         if epochs == [1, 2, 3]:
             raise KeyboardInterrupt
         epoch(run)
@@ -119,7 +118,7 @@ def test_an_interrupted_run_resumes_to_the_same_model(cohort, tmp_path, monkeypa
     monkeypatch.setattr(networks._Run, "epoch", interrupt_once)
     with pytest.raises(KeyboardInterrupt):
         train(cohort, kind, checkpoint=tmp_path / "run")
-    assert to_files(train(cohort, kind, checkpoint=tmp_path / "run")) == to_files(expected)
+    assert train(cohort, kind, checkpoint=tmp_path / "run").to_files() == expected.to_files()
     assert epochs[:4] == [1, 2, 3, 3]
     with pytest.raises(recallx.InputError, match="not from a run with these"):
         train(cohort[1:], kind, checkpoint=tmp_path / "run")
@@ -163,7 +162,7 @@ def test_a_gpu_does_as_well_as_the_cpu(cohort, kind):
 @pytest.mark.parametrize("settings", [{"kind": "mlp"}, {"kind": "autoencoder", "loss": "zinb", "decoder": "fork"}])
 def test_a_gpu_repeats_its_model_at_any_thread_count(cohort, settings):
     first, second = (train(cohort, **settings, auxiliary=["tissue_type"], device="cuda", n_jobs=n) for n in (1, 4))
-    assert to_files(first) == to_files(second)
+    assert first.to_files() == second.to_files()
 
 
 @needs_gpu

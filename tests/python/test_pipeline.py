@@ -65,6 +65,14 @@ def test_every_way_of_naming_a_gene(var):
     assert Catalogue([SEPTIN7, CD8A, HLA_A]).align(var).targets.tolist() == [1, 2, 0]
 
 
+def test_a_model_trained_on_ids_scores_symbols_alike(cohort):
+    by_id = ad.AnnData(cohort.X, cohort.obs, pd.DataFrame(index=identify(cohort.var)))
+    assert by_id.var_names.str.startswith("ENSG").sum() > 29
+    model = recallx.train_expansion(by_id, verbose=False)
+    found, expected = (recallx.predict_expansion(x, model, verbose=False).iloc[:, 0] for x in (cohort, by_id))
+    np.testing.assert_array_equal(found, expected)
+
+
 def test_symbols_and_ids_give_the_same_predictions(shared):
     adata = ad.read_h5ad(shared / "data" / "tcr_combined.h5ad")
     with pytest.warns(recallx.RecallxWarning, match="hardly better than chance"):  # one skin patient validates

@@ -7,14 +7,15 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose
 from scipy.spatial import KDTree
 
+from recallx.compute.sparse import by_cell, side_by_side, times, transposed_times
+from recallx.compute.threads import using_threads
 from recallx.preprocess.communities import Louvain
-from recallx.preprocess.neighbours import indicators, nearest, shared_neighbours
+from recallx.preprocess.labels import indicators
+from recallx.preprocess.neighbours import nearest, shared_neighbours
 from recallx.preprocess.normalize import regress_out
 from recallx.preprocess.pca import count_above_noise, pca
-from recallx.preprocess.sparse import by_cell, side_by_side, times, transposed_times
 from recallx.preprocess.thinning import matching_depths, thin
 from recallx.preprocess.variable_genes import loess
-from recallx.threads import using_threads
 
 
 @pytest.mark.parametrize("shape", [(12, 300), (300, 12), (400, 500), (3000, 600)])

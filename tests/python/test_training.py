@@ -10,7 +10,6 @@ from sklearn.svm import LinearSVC
 import recallx
 from recallx.expansion.annotations import soft_labels
 from recallx.expansion.model import KINDS
-from recallx.expansion.storage import to_files
 from recallx.expansion.training.fitting import calibrate
 from recallx.expansion.training.split import patients_of
 
@@ -49,10 +48,10 @@ def test_the_seed_alone_decides_the_model(cohort, tmp_path, kind):
     cohort.write_zarr(tmp_path / "cells.zarr")
     dense = ad.AnnData(cohort.X.toarray().astype(float), cohort.obs, cohort.var)
     first, *others = (
-        to_files(train(data, kind, n_jobs=n)) for data, n in [(cohort, 1), (tmp_path / "cells.zarr", 2), (dense, 2)]
+        train(data, kind, n_jobs=n).to_files() for data, n in [(cohort, 1), (tmp_path / "cells.zarr", 2), (dense, 2)]
     )
     assert others == [first, first]
-    assert to_files(train(cohort, kind, seed=1)) != first
+    assert train(cohort, kind, seed=1).to_files() != first
     assert (before != cohort.X).nnz == 0
 
 
@@ -80,7 +79,7 @@ def test_linear_fits_reach_the_optimum_of_scikit_learn(cohort, kind):
     model, own = train(cohort, kind, validation=HELD, l1=0, l2=0.3), cohort[~is_held(cohort)]
     x, y = model.data_format.transform(own), own.obs["expansion"] == "expanded"
     if kind == "logistic":
-        expected = LogisticRegression(C=1 / (0.3 * len(y))).fit(x, y).coef_[0]
+        expected = LogisticRegression(alpha=0.3 * len(y)).fit(x, y).coef_[0]
     else:  # a margin of 2 doubles the weights
         expected = 2 * LinearSVC(C=1 / (8 * 0.3 * len(y)), intercept_scaling=10).fit(x, y).coef_[0]
     assert np.linalg.norm(model.scorer.tensors["weight"] - expected) < 0.15 * np.linalg.norm(expected)
@@ -132,9 +131,9 @@ def test_splits_keep_patients_whole_and_cancers_in_proportion(seed):
 
 def test_only_labels_and_patients_are_needed_and_unlabelled_cells_never_count(cohort):
     cohort.obs = cohort.obs[["patient", "expansion"]].copy()
-    expected = to_files(train(cohort[cohort.obs_names[::2]]))
+    expected = train(cohort[cohort.obs_names[::2]]).to_files()
     cohort.obs.iloc[1::2] = np.nan
-    assert to_files(train(cohort)) == expected
+    assert train(cohort).to_files() == expected
 
 
 def test_a_chosen_set_of_genes(cohort):
@@ -188,7 +187,7 @@ def test_tuning_resumes_as_if_unbroken(cohort, tmp_path, kind):
     whole = tune(7)
     assert whole.history["merit"].max() == whole.trials["merit"].max() > whole.trials["merit"].min()
     tune(3, storage=tmp_path / "trials.log")
-    assert to_files(tune(7, storage=tmp_path / "trials.log")) == to_files(whole)
+    assert tune(7, storage=tmp_path / "trials.log").to_files() == whole.to_files()
     assert len(tune(1, storage=tmp_path / "trials.log", seed=1).trials) == 1
 
 

@@ -26,3 +26,10 @@ shared_file <- function(...) {
 quietly <- function(code) {
   suppressWarnings(suppressMessages(code))
 }
+
+# Fixtures that both languages use. R's source package leaves them out.
+repository_file <- function(...) {
+  path <- testthat::test_path("..", "data", ...)
+  testthat::skip_if_not(file.exists(path), "The tests are not in the repository")
+  path
+}

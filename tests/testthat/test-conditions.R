@@ -35,3 +35,9 @@ test_that("options and the random state are left alone", {
   AnnDataToSeurat(SeuratToAnnData(three))
   expect_identical(list(options(), .Random.seed), before)
 })
+
+test_that("an old Python is refused by name, with the remedy", {
+  old <- list(version = numeric_version("3.12"), python = "envs/old/bin/python")
+  expect_error(recallx:::check_python_version(old), "old/bin/python is version 3.12.*needs 3.14.*managed")
+  expect_no_error(recallx:::check_python_version(reticulate::py_config()))
+})

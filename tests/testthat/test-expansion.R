@@ -5,7 +5,7 @@ probability_of <- function(object, ...) {
 }
 
 test_that("every scxpand model reproduces its predictions, in memory and streamed", {
-  folder <- shared_file("reference", "scxpand")
+  folder <- repository_file("scxpand")
   query <- AnnDataToSeurat(file.path(folder, "query.h5ad"))
   names <- list.files(file.path(folder, "models"))
   expect_length(names, 9)

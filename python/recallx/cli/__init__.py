@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from .. import __version__
 from ..errors import InputError
+from ..version import __version__
 from . import clusters, demo, expansion, training
 from .wording import in_options
 

@@ -58,7 +58,7 @@ def predict(
 ) -> None:
     """Predict which T cells belong to expanded clones."""
     with job(locals(), columns=["sample", (cells or "").partition("=")[0], *(groupby or ())]) as this:
-        from ..counts import cell_column
+        from ..data.metadata import cell_column
 
         for name in groupby or ():
             cell_column(this.data, "groupby", name)
@@ -68,7 +68,7 @@ def predict(
 
 
 def _mask(adata: Any, cells: Any) -> Any:
-    from ..expansion.annotations import text_column
+    from ..data.metadata import text_column
 
     name, equals, wanted = cells.partition("=")
     if not equals:

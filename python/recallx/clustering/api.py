@@ -6,16 +6,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..compute.threads import running
+from ..data.groups import as_label, given_groups
+from ..data.selection import Selection
 from ..errors import InputError, check_choice
+from ..evidence.markers import marker_table
+from ..evidence.pair import SEVERAL_COPIES
 from ..io.matrices import opened
-from ..preprocess.selection import Selection
-from ..progress import counted, running, say
-from .countsplit import cluster_by_count_splitting
-from .inputs import as_label, gather, given_groups
-from .merge import check_given, cluster_by_merging
-from .resolution import cluster_by_resolution
-from .result import ClusterResult, Outcome, assemble
-from .settings import Settings
+from ..progress import counted, say
+from .inputs import gather
+from .outcome import Outcome
+from .result import ClusterResult, assemble
+from .settings import CountSplitSettings, Settings
+from .strategies.check import check_given
+from .strategies.countsplit import cluster_by_count_splitting
+from .strategies.merge import cluster_by_merging
+from .strategies.resolution import cluster_by_resolution
 
 _STRATEGIES = {"merge": cluster_by_merging, "resolution": cluster_by_resolution}
 
@@ -94,11 +100,25 @@ def find_clusters(
     3
     """
     check_choice("strategy", strategy, _STRATEGIES)
-    start = resolution_start, reduction_percentage, num_clusters_start
-    settings = Settings(strategy, null_method, q, seed, *start, dims, algorithm, use_rep, batch_key, keep_gradients)
+    settings = Settings(
+        null_method,
+        q,
+        seed,
+        resolution_start=resolution_start,
+        reduction_percentage=reduction_percentage,
+        num_clusters_start=num_clusters_start,
+        dims=dims,
+        algorithm=algorithm,
+        use_rep=use_rep,
+        batch_key=batch_key,
+        keep_gradients=keep_gradients,
+    )
+    for name in ("use_rep", "keep_gradients"):
+        if strategy == "resolution" and getattr(settings, name):
+            raise InputError(f'The published procedure has no `{name}`. Leave it out, or use `strategy="merge"`.')
     with running(n_jobs, verbose), opened(adata) as adata:
-        data = gather(adata, layer, n_top_genes, settings)
-        return _store(adata, key_added, _STRATEGIES[strategy](data, settings), data, settings)
+        data = gather(adata, layer, n_top_genes, settings, SEVERAL_COPIES if strategy == "merge" else 1)
+        return _store(adata, key_added, strategy, _STRATEGIES[strategy](data, settings), data, settings)
 
 
 def find_clusters_countsplit(
@@ -130,11 +150,19 @@ def find_clusters_countsplit(
     >>> recallx.find_clusters_countsplit(recallx.simulate_counts(600, groups=3), verbose=False).n_clusters
     3
     """
-    start = resolution_start, reduction_percentage, num_clusters_start
-    settings = Settings("countsplit", null_method, q, seed, *start, dims, algorithm)
+    settings = CountSplitSettings(
+        null_method,
+        q,
+        seed,
+        resolution_start=resolution_start,
+        reduction_percentage=reduction_percentage,
+        num_clusters_start=num_clusters_start,
+        dims=dims,
+        algorithm=algorithm,
+    )
     with running(n_jobs, verbose), opened(adata) as adata:
-        data = gather(adata, layer, n_top_genes, settings)
-        return _store(adata, key_added, cluster_by_count_splitting(data, settings), data, settings)
+        data = gather(adata, layer, n_top_genes, settings, np.inf)
+        return _store(adata, key_added, "countsplit", cluster_by_count_splitting(data, settings), data, settings)
 
 
 def check_clusters(
@@ -167,13 +195,13 @@ def check_clusters(
     ['distinct']
     """
     settings = Settings(
-        "check", null_method, q, seed, dims=dims, use_rep=use_rep, batch_key=batch_key, keep_gradients=keep_gradients
+        null_method, q, seed, dims=dims, use_rep=use_rep, batch_key=batch_key, keep_gradients=keep_gradients
     )
     with running(n_jobs, verbose), opened(adata) as adata:
-        data, given, names = given_groups(adata, groupby, gather(adata, layer, n_top_genes, settings))
+        data, given, names = given_groups(adata, groupby, gather(adata, layer, n_top_genes, settings, SEVERAL_COPIES))
         outcome = check_given(data, given, names, settings)
         outcome.facts["groupby"] = groupby
-        return _store(adata, key_added, outcome, data, settings)
+        return _store(adata, key_added, "check", outcome, data, settings)
 
 
 def find_markers(
@@ -222,11 +250,9 @@ def find_markers(
     >>> len(markers) > 100
     True
     """
-    from .markers import marker_table
-
-    settings = Settings("markers", null_method, q, seed, batch_key=batch_key)
+    settings = Settings(null_method, q, seed, batch_key=batch_key)
     with running(n_jobs, verbose), opened(adata) as adata:
-        data, given, names = given_groups(adata, groupby, gather(adata, layer, n_top_genes, settings))
+        data, given, names = given_groups(adata, groupby, gather(adata, layer, n_top_genes, settings, SEVERAL_COPIES))
 
         def chosen(argument: str, labels: Any) -> np.ndarray:
             wanted = [as_label(label) for label in np.atleast_1d(np.asarray(labels, object))]
@@ -246,7 +272,7 @@ def find_markers(
         return table if all_genes else table[table["selected"]]
 
 
-def _store(adata: Any, key: str, outcome: Outcome, data: Selection, settings: Settings) -> ClusterResult:
+def _store(adata: Any, key: str, strategy: str, outcome: Outcome, data: Selection, settings: Settings) -> ClusterResult:
     """The only write to the user's object, after everything that can fail."""
     if not isinstance(key, str) or not key or "/" in key:
         raise InputError(f"`key_added` is {key!r}. Give a name without slashes.")
@@ -254,7 +280,12 @@ def _store(adata: Any, key: str, outcome: Outcome, data: Selection, settings: Se
     codes[data.kept] = outcome.labels
     names = outcome.names or [str(number) for number in range(codes.max() + 1)]
     labels = pd.Series(pd.Categorical.from_codes(codes, names), adata.obs_names, name=key)
-    result = assemble(outcome, labels, data.genes, settings.record() | {"counts": data.source.replace("`", "")})
+    result = assemble(
+        outcome,
+        labels,
+        data.genes,
+        {"strategy": strategy} | settings.record() | {"counts": data.source.replace("`", "")},
+    )
     adata.obs[key] = labels.array.copy()
     adata.uns[key] = result.record()
     adata.uns.pop(f"{key}_colors", None)  # scanpy's, for the earlier labels

@@ -6,15 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from ..preprocess.batches import align_batches, at_most
+from ..compute.sparse import times
+from ..compute.threads import each, spans
+from ..data.selection import Selection
+from ..evidence.gap import leading_axes, usable_dims
+from ..preprocess.batches import align_batches
 from ..preprocess.communities import partitioner
-from ..preprocess.neighbours import NEIGHBOURS, Index, indicators, nearest, shared_neighbours
-from ..preprocess.normalize import Scaled, Scaler, regress_out
+from ..preprocess.labels import at_most, indicators
+from ..preprocess.neighbours import NEIGHBOURS, Index, nearest, shared_neighbours
+from ..preprocess.normalize import Scaled, Scaler, expression_of, regress_out
 from ..preprocess.pca import count_above_noise, pca
-from ..preprocess.selection import Selection
-from ..preprocess.sparse import times
-from ..threads import each, spans
-from .gap import leading_axes, usable_dims
 from .settings import Settings
 
 LEAST_DIMS = 10
@@ -24,7 +25,7 @@ _VOTERS = 9
 
 
 @dataclass(frozen=True)
-class Landscape:
+class EmbeddedGraph:
     """An embedding of some cells, and the neighbour graph of a sample of them."""
 
     points: np.ndarray
@@ -32,7 +33,7 @@ class Landscape:
     graph: sp.csr_array
 
     @classmethod
-    def of(cls, points: np.ndarray, sample: np.ndarray) -> "Landscape":
+    def of(cls, points: np.ndarray, sample: np.ndarray) -> EmbeddedGraph:
         neighbours = min(max(len(points) // 10, 8), NEIGHBOURS)  # small groups show only in small neighbourhoods
         return cls(points, sample, shared_neighbours(nearest(points[sample], neighbours)))
 
@@ -52,19 +53,19 @@ def sample_of(cells: int, rng: np.random.Generator, most: int = MOST_LEARNT_FROM
     return at_most(np.arange(cells), most, rng)
 
 
-def overview(data: Selection, columns: np.ndarray | None, rng: np.random.Generator) -> Landscape:
+def embed_all(data: Selection, columns: np.ndarray | None, rng: np.random.Generator) -> EmbeddedGraph:
     """All cells on scaled genes, in as many components as stand above the noise unless `columns` are given."""
     cells, sample = np.arange(len(data.library)), sample_of(len(data.library), rng)
     if data.embedding is not None:
-        return Landscape.of(data.embedding, sample)
-    expression = data.expression(sample)
+        return EmbeddedGraph.of(data.embedding, sample)
+    expression = expression_of(data, sample)
     scaler = Scaler.fit(expression)
     within = regress_out(scaler(expression).values, indicators(data.batch[sample]))
     if columns is None:
         axes = _axes_above_noise(within, np.sign(scaler.weights))
     else:
         axes = pca(within, columns[-1] + 1, most_steps=10).axes[:, columns]
-    return Landscape.of(_place(data, cells, within.values, axes, lambda block: scaler(block).values), sample)
+    return EmbeddedGraph.of(_place(data, cells, within.values, axes, lambda block: scaler(block).values), sample)
 
 
 def _axes_above_noise(matrix: Scaled, gene_variances: np.ndarray) -> np.ndarray:
@@ -76,11 +77,11 @@ def _axes_above_noise(matrix: Scaled, gene_variances: np.ndarray) -> np.ndarray:
     return components.axes[:, : max(signal, LEAST_DIMS)]
 
 
-def close_up(data: Selection, cells: np.ndarray, sample: np.ndarray) -> np.ndarray:
-    """Some cells in their own top components. Genes are unscaled, which shows what the overview may have missed."""
+def embed_subset(data: Selection, cells: np.ndarray, sample: np.ndarray) -> np.ndarray:
+    """Some cells in their own top components. Genes are unscaled, which shows what `embed_all` may miss."""
     if data.embedding is not None:
         return leading_axes(data.embedding[cells])
-    within = regress_out(data.expression(cells[sample]), indicators(data.batch[cells[sample]]))
+    within = regress_out(expression_of(data, cells[sample]), indicators(data.batch[cells[sample]]))
     axes = pca(within, usable_dims(len(cells)), most_steps=6).axes
     return _place(data, cells, within.values, axes, lambda block: block)
 
@@ -97,7 +98,7 @@ def _place(
         points = times(learnt_from, axes)
     else:
         points = np.vstack(
-            each(lambda rows: times(prepare(data.expression(cells[rows])), axes), spans(len(cells), 2048))
+            each(lambda rows: times(prepare(expression_of(data, cells[rows])), axes), spans(len(cells), 2048))
         )
     points -= points.mean(0, dtype=np.float64)
     return align_batches(points, data.batch[cells])

@@ -6,24 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .. import __version__
-from ..errors import InputError
-from ..knockoffs.filter import Filtered
+from ..errors import InputError, listing
 from ..progress import counted
-
-FORMAT_VERSION = 1
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """What a strategy hands back. `tests` has an entry for each row of `pairs`."""
-
-    labels: np.ndarray
-    pairs: pd.DataFrame
-    tests: list[Filtered]
-    history: pd.DataFrame
-    facts: dict[str, Any]
-    names: list[str] | None = None
+from ..version import __version__
+from .outcome import Outcome
+from .record import FORMAT_VERSION, read_record
 
 
 @dataclass(frozen=True, repr=False)
@@ -77,18 +64,10 @@ class ClusterResult:
         parts = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
         return {"format_version": FORMAT_VERSION, "strategy": self.settings["strategy"], **parts}
 
-    def for_r(self) -> dict[str, Any]:
-        return {"labels": self.labels, "record": self.record()}
-
     @classmethod
-    def from_anndata(cls, adata: Any, key: str = "recall_clusters") -> "ClusterResult":
+    def from_anndata(cls, adata: Any, key: str = "recall_clusters") -> ClusterResult:
         """The result stored under `key`, as after reading a saved file."""
-        record = adata.uns.get(key)
-        if key not in adata.obs or "format_version" not in (record or ()):
-            raise InputError(f'`adata` has no clustering under `key` "{key}". Run `find_clusters` first.')
-        if record["format_version"] > FORMAT_VERSION:
-            raise InputError(f'The record "{key}" was written by a newer recallx. Upgrade recallx to read it.')
-        return cls(adata.obs[key].astype("category"), *(record[field.name] for field in fields(cls)[1:]))
+        return cls(**read_record(adata, key))
 
 
 def assemble(outcome: Outcome, labels: pd.Series, genes: pd.Index, settings: dict[str, Any]) -> ClusterResult:
@@ -108,3 +87,18 @@ def assemble(outcome: Outcome, labels: pd.Series, genes: pd.Index, settings: dic
     arrays = (part.astype(np.float32) for part in (w, stacked("gene_evidence"), stacked("knockoff_evidence")))
     settings = settings | outcome.facts | {"version": __version__}
     return ClusterResult(labels, pairs, markers, outcome.history, settings, names, *arrays)
+
+
+def find_pair(pairs: pd.DataFrame, pair: Any = None) -> tuple[int, str]:
+    """The row of two clusters' test, or of the closest call that stood, and a title for it."""
+    tested = list(zip(pairs["cluster_1"], pairs["cluster_2"], strict=True))
+    if not tested:
+        raise InputError("No pair was tested, since the clustering ended with one cluster. Plot the calibration path.")
+    if pair is None:
+        stood = pairs["final"] if "final" in pairs else np.ones(len(pairs), bool)
+        row = int(np.lexsort((pairs["n_markers"], ~stood))[0])
+    elif (wanted := set(map(str, pair))) in (sets := [set(names) for names in tested]):
+        row = sets.index(wanted)
+    else:
+        raise InputError(f"`pair` was not tested. Choose one of {listing(map(' / '.join, tested))}.")
+    return row, f"{' against '.join(tested[row])}: {pairs['n_markers'].iloc[row]} markers"

@@ -8,17 +8,11 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError, check_between, check_choice, check_whole
-from ..nulls.model import NULL_METHODS
-
-THINNINGS = ("NB", "Poisson")
+from ..evidence.calibration import Calibration
 
 
-@dataclass(frozen=True)
-class Settings:
-    strategy: str
-    null_method: str
-    q: float
-    seed: int
+@dataclass(frozen=True, kw_only=True)
+class Settings(Calibration):
     resolution_start: float = 0.8
     reduction_percentage: float = 0.2
     num_clusters_start: int = 20
@@ -29,9 +23,7 @@ class Settings:
     keep_gradients: bool = False
 
     def __post_init__(self) -> None:
-        check_choice("null_method", self.null_method, THINNINGS if self.strategy == "countsplit" else NULL_METHODS)
-        check_between("q", self.q, 0, 1)
-        check_whole("seed", self.seed, 0)
+        super().__post_init__()
         check_between("resolution_start", self.resolution_start, 0)
         check_between("reduction_percentage", self.reduction_percentage, 0.01, 1, or_low=True)
         check_whole("num_clusters_start", self.num_clusters_start, 1)
@@ -39,9 +31,6 @@ class Settings:
         if self.dims is not None:
             for dim in np.ravel(self.dims).tolist() or [0]:
                 check_whole("dims", dim, 1)
-        for name in ("use_rep", "keep_gradients"):
-            if self.strategy == "resolution" and getattr(self, name):
-                raise InputError(f'The published procedure has no `{name}`. Leave it out, or use `strategy="merge"`.')
 
     @property
     def level_name(self) -> str:
@@ -65,3 +54,10 @@ class Settings:
     def record(self) -> dict[str, Any]:
         dims = {} if self.columns is None else {"dims": self.columns + 1}
         return {name: value for name, value in asdict(self).items() if value is not None} | dims
+
+
+class CountSplitSettings(Settings):
+    """The null is the distribution under which the halves are independent."""
+
+    def null_methods(self) -> tuple[str, ...]:
+        return "NB", "Poisson"

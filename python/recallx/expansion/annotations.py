@@ -8,21 +8,15 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from ..counts import cell_column
+from ..data.metadata import text_column
 from ..errors import InputError, listing
-from ..io.contigs import as_text
+from ..io.text import FALSE, TRUE
 
 EXPANSION_RATIO = 1.5
 STRATA = ("tissue_type", "imputed_labels")
-_POSITIVE = ("expanded", "true", "t", "yes", "1", "1.0")
-_NEGATIVE = ("nonexpanded", "notexpanded", "unexpanded", "false", "f", "no", "0", "0.0")
+_POSITIVE = ("expanded", *TRUE)
+_NEGATIVE = ("nonexpanded", "notexpanded", "unexpanded", *FALSE)
 _MEANINGS = dict.fromkeys(_POSITIVE, 1.0) | dict.fromkeys(_NEGATIVE, 0.0) | {"": np.nan}
-
-
-def text_column(adata: Any, argument: str, name: str) -> np.ndarray:
-    """A column as text, with "" where a value is missing."""
-    codes, values = pd.factorize(cell_column(adata, argument, name))
-    return np.append(as_text(pd.Series(np.asarray(values, object))).to_numpy(object), "")[codes]
 
 
 def read_labels(adata: Any, key: str) -> np.ndarray:

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..counts import find_counts
-from ..genes.alignment import Catalogue, Rows
+from ..compute.rows import Rows
+from ..compute.threads import kernel
+from ..data.sources import find_counts
+from ..genes.alignment import Catalogue
 from ..io.matrices import opened
-from ..threads import kernel
 
 _EPSILON = np.float32(1e-10)
 
@@ -72,7 +73,7 @@ class DataFormat:
 
     def offsets(self, counts: Rows, library: np.ndarray | None = None) -> Rows:
         """Turn aligned counts, in place, into their distance from `zero_row`. Zeros stay zeros, so nothing is dense."""
-        library = library if self.whole_library else totals(counts)
+        library = library if self.whole_library else counts.totals()
         _scale(counts.values, counts.starts, library, float(self.target_sum), np.float32(self.log))
         if self.log:
             np.log(counts.values, out=counts.values)  # vectorised on more processors than log1p
@@ -90,24 +91,9 @@ class DataFormat:
         return pd.DataFrame(offsets.matrix(len(self.genes)).toarray() + self.zero_row, counts.cells, self.genes)
 
 
-def totals(counts: Rows) -> np.ndarray:
-    return _totals(counts.values, counts.starts)
-
-
 def fingerprints(counts: Rows) -> np.ndarray:
     """A number for each cell's aligned counts, by which a model knows its training cells under any name."""
     return _fingerprints(*counts)
-
-
-@kernel
-def _totals(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    sums = np.empty(len(starts) - 1)
-    for cell in range(len(sums)):
-        own, total = values[starts[cell] : starts[cell + 1]], np.int64(0)
-        for at in range(len(own)):  # integer sums may be reordered, and so are vectorised
-            total += np.int32(own[at])
-        sums[cell] = total
-    return sums
 
 
 @kernel

@@ -1,16 +1,18 @@
 """Judging a model on labelled cells."""
 
 import os
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..counts import find_counts
+from ..compute.threads import running
+from ..data.sources import find_counts
 from ..errors import InputError, check_between, check_whole, warn
 from ..io.matrices import opened
-from ..progress import counted, running
+from ..progress import counted
 from . import metrics
 from .annotations import groups_of, patient_columns, read_labels, strata_of
 from .loading import load_model
@@ -41,22 +43,27 @@ class Evaluation:
     model: str
     metrics: pd.DataFrame
     intervals: pd.DataFrame
-    curves: pd.DataFrame
     predictions: pd.DataFrame
+    _strata: pd.DataFrame
+
+    @cached_property
+    def curves(self) -> pd.DataFrame:
+        return metrics.curves(*_labels_and_scores(self.predictions), self._strata)
 
     def __repr__(self) -> str:
         shown = self.metrics[["cells", "AUROC", "AUPRC", "F1", "Brier", "error_rate"]]
         return f'Evaluation of "{self.model}"\n{shown.round(3).rename_axis(None).to_string()}'
 
-    def for_r(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)} | {"description": repr(self)}
-
     @classmethod
     def of(
         cls, model: str, predictions: pd.DataFrame, strata: pd.DataFrame, patients: np.ndarray | None, **options: Any
-    ) -> "Evaluation":
-        judged = predictions["expanded"].to_numpy(float), predictions[PROBABILITY].to_numpy(), strata
-        return cls(model, *metrics.tables(*judged, patients, **options), metrics.curves(*judged), predictions)
+    ) -> Evaluation:
+        tables = metrics.tables(*_labels_and_scores(predictions), strata, patients, **options)
+        return cls(model, *tables, predictions, strata)
+
+
+def _labels_and_scores(predictions: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    return predictions["expanded"].to_numpy(float), predictions[PROBABILITY].to_numpy()
 
 
 def evaluate_expansion(

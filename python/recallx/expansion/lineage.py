@@ -5,7 +5,8 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from ..genes.alignment import Catalogue, Rows
+from ..compute.rows import Rows
+from ..genes.alignment import Catalogue
 
 # T cells come first. NK cells transcribe CD2, CD7, CD247, CD8A and the TCR beta constant genes, so those are absent.
 MARKERS = {

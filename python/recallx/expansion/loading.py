@@ -11,10 +11,11 @@ from typing import Any
 import pandas as pd
 from safetensors import SafetensorError
 
+from ..compute.threads import running
 from ..errors import InputError, listing
-from ..progress import running
-from . import published, scxpand, storage
+from . import storage
 from .baseline import baseline
+from .importers import published, scxpand
 from .model import ExpansionModel
 
 _DAMAGE = (
@@ -91,7 +92,7 @@ def _read(path: Path) -> ExpansionModel:
                 return files[name].read_bytes()
 
             if storage.MANIFEST in files:
-                return storage.from_files(read)
+                return ExpansionModel.from_files(read)
             return scxpand.from_files(read, files, path.resolve().name.removesuffix(".zip"))
     except InputError:
         raise

@@ -1,14 +1,16 @@
 """How well probabilities match labels: overall, in strata, and over resamples of the patients."""
 
+import math
+
 import numpy as np
 import pandas as pd
 
-from ..threads import each, kernel
+from ..compute.threads import each, kernel
 
 METRICS = [
     "AUROC", "AUPRC", "F1", "Brier", "error_rate", "false_positive_rate", "false_negative_rate", "calibration_error",
 ]  # fmt: skip
-_BINS, _CURVE_POINTS = 10, 200
+_BINS, _CELLS_PER_BIN, _CURVE_POINTS = 10, 20, 200
 
 
 def measure(
@@ -86,31 +88,35 @@ def tables(
 
 def curves(labels: np.ndarray, probability: np.ndarray, strata: pd.DataFrame) -> pd.DataFrame:
     """Points on the ROC, precision-recall and calibration curves of every stratum that has both classes."""
+    from sklearn.calibration import calibration_curve  # slow to import
+    from sklearn.metrics import precision_recall_curve, roc_curve
+
     parts = []
     for name, own in members(strata)[0].items():
-        own = own[np.argsort(-probability[own], kind="stable")]
-        truth, scores = labels[own], probability[own]
-        if not 0 < truth.sum() < len(own):
+        truth, scores = labels[own] > 0, probability[own]
+        if truth.all() or not truth.any():
             continue
-        ends = np.flatnonzero(np.diff(scores, append=-1))
-        ends = ends[np.unique(np.linspace(0, len(ends) - 1, _CURVE_POINTS).round().astype(int))]
-        hits = truth.cumsum()[ends]
-        recall, false = hits / truth.sum(), (ends + 1 - hits) / (len(own) - truth.sum())
-        tenths = np.array_split(np.arange(len(own))[::-1], min(_BINS, -(-len(own) // 20)))
+        precision, recall, _ = precision_recall_curve(truth, scores)
+        bins = min(_BINS, math.ceil(len(own) / _CELLS_PER_BIN))
         points = {
-            "roc": (np.append(0, false), np.append(0, recall)),
-            "precision-recall": (recall, hits / (ends + 1)),
-            "calibration": ([scores[part].mean() for part in tenths], [truth[part].mean() for part in tenths]),
+            "roc": _few_points(*roc_curve(truth, scores, drop_intermediate=False)[:2]),
+            "precision-recall": _few_points(recall[-2::-1], precision[-2::-1]),  # the last has no threshold
+            "calibration": calibration_curve(truth, scores, n_bins=bins, strategy="quantile")[::-1],
         }
         parts += [pd.DataFrame({"stratum": name, "curve": curve, "x": x, "y": y}) for curve, (x, y) in points.items()]
     return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=["stratum", "curve", "x", "y"])
+
+
+def _few_points(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    kept = np.unique(np.linspace(0, len(x) - 1, _CURVE_POINTS).round().astype(int))
+    return x[kept], y[kept]
 
 
 @kernel
 def _measure(
     labels: np.ndarray, scores: np.ndarray, groups: np.ndarray, weights: np.ndarray, threshold: float
 ) -> np.ndarray:
-    """Scores are in falling order, so that one sort serves every resample."""
+    """Scores are in falling order, so that one sort serves every resample. scikit-learn would sort for each."""
     out = np.empty((len(weights), 8))
     for row in range(len(weights)):
         positives = negatives = tied_positives = tied_negatives = area = precision = hits = false = squares = 0.0

@@ -1,23 +1,26 @@
 """A fitted model: its data format, its weights and its record."""
 
 import os
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from ..compute.rows import Rows
 from ..errors import check_whole
-from ..genes.alignment import Rows
 from ..genes.identifiers import symbols_of
+from . import storage
 from .data_format import DataFormat
 from .models.linear import Linear
 from .models.network import Network
 from .models.trees import Trees
 
 KINDS = ("logistic", "svm", "lightgbm", "mlp", "autoencoder")
-Scorer = Linear | Trees | Network
+_DESCRIBED = ("name", "kind", "calibration", "settings", *storage.TABLES)
+type Scorer = Linear | Trees | Network
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -88,14 +91,6 @@ class ExpansionModel:
         ]
         return pd.DataFrame({"symbol": symbols, "effect": effects[top]}, pd.Index(genes, name="gene"))
 
-    def for_r(self) -> dict[str, Any]:
-        """R keeps the model's files, and no Python object, so that `saveRDS` works."""
-        from .storage import to_files
-
-        shown = {name: getattr(self, name) for name in ("name", "kind", "settings", "history", "metrics", "trials")}
-        files = {name: bytearray(content) for name, content in to_files(self).items()}
-        return shown | {"description": repr(self), "genes": pd.Index(self.data_format.genes), "files": files}
-
     def save(self, path: str | os.PathLike, *, overwrite: bool = False) -> None:
         """Write a folder that `load_model` and R's `LoadExpansionModel` read. It holds no pickles.
 
@@ -107,9 +102,24 @@ class ExpansionModel:
         ...     recallx.load_model(folder).name
         'baseline'
         """
-        from .storage import save
+        storage.save(self.to_files(), path, overwrite)
 
-        save(self, path, overwrite)
+    def to_files(self) -> dict[str, bytes]:
+        """The contents of the folder that `save` writes."""
+        steps = {part.name: getattr(self.data_format, part.name) for part in fields(DataFormat)}
+        tensors = {"mean": steps.pop("mean"), "sd": steps.pop("sd"), "training_cells": self.training_cells}
+        description = {name: getattr(self, name) for name in _DESCRIBED} | {"data_format": steps}
+        trees = self.scorer.text if isinstance(self.scorer, Trees) else ""
+        return storage.pack(storage.Parts(description, tensors | self.scorer.tensors, trees))
+
+    @classmethod
+    def from_files(cls, read: Callable[[str], bytes]) -> ExpansionModel:
+        """The model whose files `read` gives by name."""
+        description, tensors, trees = storage.unpack(read)
+        steps = DataFormat(mean=tensors.pop("mean"), sd=tensors.pop("sd"), **description["data_format"])
+        record = {name: description[name] for name in _DESCRIBED}
+        record |= {"calibration": tuple(record["calibration"]), "training_cells": tensors.pop("training_cells")}
+        return cls(data_format=steps, scorer=scorer_of(description["kind"], tensors, trees, steps.zero_row), **record)
 
 
 def scorer_of(kind: str, tensors: dict[str, np.ndarray], trees: str, zero_row: np.ndarray) -> Scorer:

@@ -8,12 +8,15 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from ..counts import Counts, find_counts
+from ..compute.rows import Rows
+from ..compute.threads import running
+from ..data.counts import Counts
+from ..data.sources import find_counts
 from ..errors import InputError, check_between, listing, require, warn
-from ..genes.alignment import Alignment, Rows
+from ..genes.alignment import Alignment
 from ..io.matrices import opened
-from ..progress import counted, running, say
-from .data_format import fingerprints, totals
+from ..progress import counted, say
+from .data_format import fingerprints
 from .lineage import Lineages
 from .loading import load_model
 from .model import ExpansionModel
@@ -87,7 +90,7 @@ def predict_expansion(
         table.attrs = scores.attrs | {"format_version": FORMAT_VERSION, "threshold": threshold}
         table.attrs |= {"scored": int(scored.sum()), "not_t_cells": int(scores["other"].sum())}
         _tell(table, empty=int((chosen & ~scores["other"] & ~scored).sum()))
-    if adata is data and isinstance(adata.obs, pd.DataFrame):
+    if adata is data:
         adata.obs[PROBABILITY], adata.obs[PREDICTION], adata.uns[RECORD] = probability, calls, dict(table.attrs)
     return table
 
@@ -111,7 +114,8 @@ def score_cells(
     lineages, whole_library = Lineages(counts.var) if find_others else None, model.data_format.whole_library
 
     def score(block: sp.csr_array, _: slice) -> tuple[np.ndarray, ...]:
-        library, nothing = totals(rows := Rows.of(block)), np.zeros(block.shape[0], bool)
+        rows = Rows.of(block)
+        library, nothing = rows.totals(), np.zeros(block.shape[0], bool)
         other = lineages.are_other(rows, library) if lineages else nothing
         aligned = alignment.apply(block)
         prints = fingerprints(aligned) if find_seen else nothing

@@ -4,63 +4,55 @@ import hashlib
 import json
 import os
 from collections.abc import Callable
-from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import safetensors.numpy
 
-from .. import __version__
 from ..errors import InputError
 from ..io.atomic import replacing
-from .data_format import DataFormat
-from .model import ExpansionModel, scorer_of
-from .models.trees import Trees
+from ..version import __version__
 
 FORMAT, FORMAT_VERSION, MANIFEST = "recallx expansion model", 1, "model.json"
-_TABLES = ("history", "metrics", "trials")
+TABLES = ("history", "metrics", "trials")
 _FILES = {"weights": "weights-{}.safetensors", "trees": "trees-{}.txt"}
 
 
-def to_files(model: ExpansionModel) -> dict[str, bytes]:
+class Parts(NamedTuple):
+    """What a model's files hold."""
+
+    description: dict[str, Any]  # whatever JSON can hold, and the tables
+    tensors: dict[str, np.ndarray]
+    trees: str
+
+
+def pack(parts: Parts) -> dict[str, bytes]:
     """The contents of a model's folder, with the manifest last."""
-    steps = {field.name: getattr(model.data_format, field.name) for field in fields(DataFormat)}
-    tensors = {"mean": steps.pop("mean"), "sd": steps.pop("sd"), "training_cells": model.training_cells}
-    tensors = {name: np.ascontiguousarray(values) for name, values in (tensors | model.scorer.tensors).items()}
-    parts = {"weights": safetensors.numpy.save(tensors)}
-    if isinstance(model.scorer, Trees):
-        parts["trees"] = model.scorer.text.encode()
-    names = {part: _file_name(part, content) for part, content in parts.items()}
-    manifest = {
-        **{"format": FORMAT, "format_version": FORMAT_VERSION, "written_by": __version__, "files": names},
-        **{name: getattr(model, name) for name in ("name", "kind", "calibration", "settings")},
-        **{name: _as_json(getattr(model, name)) for name in _TABLES},
-        "data_format": steps,
-    }
+    tensors = {name: np.ascontiguousarray(values) for name, values in parts.tensors.items()}
+    contents = {"weights": safetensors.numpy.save(tensors)}
+    if parts.trees:
+        contents["trees"] = parts.trees.encode()
+    names = {part: _file_name(part, content) for part, content in contents.items()}
+    manifest = {"format": FORMAT, "format_version": FORMAT_VERSION, "written_by": __version__, "files": names}
+    manifest |= parts.description | {name: _as_json(parts.description[name]) for name in TABLES}
     text = json.dumps(manifest, indent=1, allow_nan=False, default=lambda value: value.tolist())
-    return {names[part]: content for part, content in parts.items()} | {MANIFEST: text.encode()}
+    return {names[part]: content for part, content in contents.items()} | {MANIFEST: text.encode()}
 
 
-def from_files(read: Callable[[str], bytes]) -> ExpansionModel:
+def unpack(read: Callable[[str], bytes]) -> Parts:
     manifest = json.loads(read(MANIFEST))
     if manifest["format"] != FORMAT:
         raise ValueError(f"its {MANIFEST} is another program's")
     if manifest["format_version"] > FORMAT_VERSION:
         raise InputError(f"The model was saved by recallx {manifest['written_by']}. Upgrade recallx to open it.")
-    parts = {part: read(name) for part, name in manifest["files"].items()}
+    contents = {part: read(name) for part, name in manifest["files"].items()}
     for part, name in manifest["files"].items():
-        if name != _file_name(part, parts[part]):
+        if name != _file_name(part, contents[part]):
             raise ValueError(f"{name} has changed since it was saved")
-    tensors = safetensors.numpy.load(parts["weights"])
-    steps = DataFormat(mean=tensors.pop("mean"), sd=tensors.pop("sd"), **manifest["data_format"])
-    record = {name: _as_table(manifest[name]) for name in _TABLES} | {"training_cells": tensors.pop("training_cells")}
-    scorer = scorer_of(manifest["kind"], tensors, parts.get("trees", b"").decode(), steps.zero_row)
-    slope, intercept = manifest["calibration"]
-    return ExpansionModel(
-        manifest["name"], manifest["kind"], steps, scorer, (slope, intercept), manifest["settings"], **record
-    )
+    description = manifest | {name: _as_table(manifest[name]) for name in TABLES}
+    return Parts(description, safetensors.numpy.load(contents["weights"]), contents.get("trees", b"").decode())
 
 
 def check_destination(path: str | os.PathLike, overwrite: bool) -> Path:
@@ -72,9 +64,9 @@ def check_destination(path: str | os.PathLike, overwrite: bool) -> Path:
     return folder
 
 
-def save(model: ExpansionModel, path: str | os.PathLike, overwrite: bool) -> None:
+def save(files: dict[str, bytes], path: str | os.PathLike, overwrite: bool) -> None:
     """Weights are named after their contents and the manifest is written last, so one rename switches models."""
-    folder, files = check_destination(path, overwrite), to_files(model)
+    folder = check_destination(path, overwrite)
     folder.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
         with replacing(folder / name) as scratch:

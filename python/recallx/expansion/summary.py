@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..counts import cell_column
+from ..data.metadata import cell_column
 from ..errors import InputError
 from ..io.matrices import opened
 from .predict import CALLS, PREDICTION, PROBABILITY

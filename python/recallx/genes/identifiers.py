@@ -11,7 +11,7 @@ import pandas as pd
 ID_COLUMNS = ("gene_ids", "gene_id", "ensembl_id", "ensembl_ids", "ensembl", "feature_id", "id", "accession")
 SYMBOL_COLUMNS = ("symbol", "gene_symbols", "gene_symbol", "gene_name", "gene_names", "feature_name")
 
-_ENSEMBL = re.compile(r"ENS[A-Z]{0,4}G\d{11}")
+ENSEMBL_ID = re.compile(r"ENS[A-Z]{0,4}G\d{11}")
 _REPEAT = re.compile(r"(.+)([.-])(\d{1,2})")
 
 
@@ -55,10 +55,12 @@ def _columns(var: pd.DataFrame, names: Sequence[str]) -> list[list[str]]:
 def given_names(var: pd.DataFrame) -> tuple[list[str], list[str]]:
     """The unversioned Ensembl ID and the symbol that the table gives each gene, or "" where it gives none."""
     index = [str(name) for name in var.index.tolist()]
-    ids = [found[0] if (found := _ENSEMBL.search(name)) else "" for name in index]
+    ids = [found[0] if (found := ENSEMBL_ID.search(name)) else "" for name in index]
     symbols = ["" if gene else name for gene, name in zip(ids, index, strict=True)]
     for column in _columns(var, ID_COLUMNS):
-        ids = [gene or (found[0] if (found := _ENSEMBL.search(x)) else "") for gene, x in zip(ids, column, strict=True)]
+        ids = [
+            gene or (found[0] if (found := ENSEMBL_ID.search(x)) else "") for gene, x in zip(ids, column, strict=True)
+        ]
     for column in _columns(var, SYMBOL_COLUMNS):
         # Some files number their genes, and name them only in a column.
         symbols = [x if x and (not name or name.isdigit()) else name for name, x in zip(symbols, column, strict=True)]

@@ -8,6 +8,7 @@ import pandas as pd
 
 from ..errors import InputError, listing
 from .tables import read_table
+from .text import FALSE, TRUE, as_text
 
 _NAMES = {
     "barcode": ("barcode", "cell_id"),
@@ -18,15 +19,7 @@ _NAMES = {
     "v_gene": ("v_gene", "v_call"),
 }
 _FLAGS = ("is_cell", "high_confidence", "productive")
-_TRUE, _FALSE = ("true", "t", "1", "1.0", "yes", "y"), ("false", "f", "0", "0.0", "no", "n", "")
 _FILES = ("filtered_contig_annotations.csv*", "airr_rearrangement.tsv*")
-MISSING = ("", "none", "nan", "na", "n/a", "#n/a", "null", "<na>")
-
-
-def as_text(column: pd.Series) -> pd.Series:
-    """Values as text, with "" for each way of writing that there is none."""
-    text = column.astype(object).where(column.notna(), "").map(str).astype(object).str.strip()
-    return text.where(~text.str.lower().isin(MISSING), "")
 
 
 def read_contigs(source: Any) -> pd.DataFrame:
@@ -57,9 +50,9 @@ def read_contigs(source: Any) -> pd.DataFrame:
     kept = (contigs["barcode"] != "") & ~contigs["chain"].str.startswith("IG")
     for flag in _FLAGS:
         values = column(flag).str.lower()
-        if len(strange := values[~values.isin(_TRUE + _FALSE)]):
+        if len(strange := values[~values.isin([*TRUE, *FALSE, ""])]):
             raise InputError(f'{name} has {listing(strange.unique(), 3)} in its column "{flag}". Use true or false.')
-        kept &= values.isin(_TRUE) | (values == "").all()
+        kept &= values.isin(TRUE) | (values == "").all()
     if not kept.any():
         raise InputError(f"{name} has no productive T-cell receptor contigs. Give the TCR table, not the BCR one.")
     return contigs[kept].reset_index(drop=True)

@@ -9,9 +9,10 @@ import pandas as pd
 import scipy.sparse as sp
 
 from ..errors import InputError, check_choice, listing
+from ..genes.identifiers import ENSEMBL_ID
 from .tables import read_table
 
-_BARCODE, _ENSEMBL = r"[ACGT]{12}", r"^ENS[A-Z]*G\d{11}"
+_BARCODE = r"[ACGT]{12}"
 _TOTAL = r"(grand |column |row )?(totals?|sum):?"
 _TRUTH = {"true": True, "false": False}
 
@@ -45,8 +46,8 @@ def _orientation(path: Path, rows: pd.Index, columns: pd.Index) -> str:
     def mostly(names: pd.Index, pattern: str) -> bool:
         return bool(names.str.contains(pattern, case=False).mean() > 0.5)
 
-    in_rows = mostly(rows, _BARCODE) or mostly(columns, _ENSEMBL)
-    if in_rows == (mostly(columns, _BARCODE) or mostly(rows, _ENSEMBL)):
+    in_rows = mostly(rows, _BARCODE) or mostly(columns, ENSEMBL_ID.pattern)
+    if in_rows == (mostly(columns, _BARCODE) or mostly(rows, ENSEMBL_ID.pattern)):
         raise InputError(
             f'The names in "{path}" do not show whether its rows ({listing(rows, 2)}) are cells or genes. '
             'Say which with `cells_in="rows"` or `cells_in="columns"` in `read_counts`.'

@@ -30,7 +30,7 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
 
 def write_h5ad(adata: Any, source: Path, path: Path) -> None:
     """All of `source`, with the cell metadata and the records that `adata` now has."""
-    with replacing(path) as scratch, ad.settings.override(allow_write_nullable_strings=True):
+    with replacing(path) as scratch:
         if isinstance(adata, ad.AnnData):
             adata.write_h5ad(scratch)
             return

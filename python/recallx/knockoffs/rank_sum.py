@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.special import log_ndtr
 
+from ..compute.sparse import pointers
+from ..compute.threads import each, even_spans, kernel
 from ..preprocess.ranks import RankedGenes
-from ..preprocess.sparse import pointers
-from ..threads import each, even_spans, kernel
 
 
 def all_pairs(clusters: int) -> np.ndarray:

@@ -8,10 +8,13 @@ import pandas as pd
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
+from ..compute.sparse import by_cell
+from ..compute.threads import running
+from ..data.selection import LEAST_CELLS
+from ..data.sources import find_counts
+from ..data.values import Fault, first_fault
 from ..errors import InputError, check_between, check_choice, check_whole
-from ..preprocess.selection import select_genes
-from ..preprocess.sparse import by_cell
-from ..progress import running
+from ..preprocess.variable_genes import select_genes
 from .design import Design
 from .marginals import Marginals, fit_marginals
 from .model import NULL_METHODS, published_null
@@ -32,8 +35,9 @@ def _fit_one(x: ArrayLike, family: str) -> Marginals:
     values = np.asarray(x)
     if values.ndim != 1 or not len(values) or values.dtype.kind not in "biuf":
         raise InputError("`x` is not a vector of numbers. Give one gene's counts.")
-    if (bad := ~np.isfinite(values) | (values < 0) | (values != np.floor(np.nan_to_num(values)))).any():
-        raise InputError(f"`x` holds {values[bad][0]}. Give raw counts: whole numbers, none negative or missing.")
+    at, fault = first_fault(values.astype(np.float64))
+    if fault != Fault.NONE:
+        raise InputError(f"`x` holds {values[at]}. Give raw counts: whole numbers, none negative or missing.")
     return fit_marginals(sp.csc_array(values.astype(np.float32)[:, None]), Design.flat(len(values)), family)
 
 
@@ -111,7 +115,7 @@ def make_knockoffs(
     check_choice("null_method", null_method, NULL_METHODS)
     check_whole("seed", seed, 0)
     with running(n_jobs, verbose):
-        data = select_genes(adata, layer, n_top_genes)
+        data = select_genes(find_counts(adata, layer, least_cells=LEAST_CELLS), n_top_genes)
         null = published_null(data.by_gene(), null_method, data.batch)
         knockoffs = by_cell(null.draw(np.random.default_rng(seed)))
     fit = null.marginals

@@ -4,11 +4,11 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import ndtri
 
-from ..preprocess.normalize import column_sums, regress_out
+from ..compute.sparse import column_sums, pointers
+from ..compute.threads import each, even_spans, kernel
+from ..preprocess.normalize import regress_out
 from ..preprocess.pca import pca
 from ..preprocess.ranks import RankedGenes
-from ..preprocess.sparse import pointers
-from ..threads import each, even_spans, kernel
 
 MOST_FACTORS = 50
 _MOST_SHARED = 0.98

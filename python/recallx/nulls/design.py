@@ -22,7 +22,7 @@ class Design:
     stratum_depth: np.ndarray
 
     @classmethod
-    def of(cls, library: np.ndarray, batch: np.ndarray | None = None) -> "Design":
+    def of(cls, library: np.ndarray, batch: np.ndarray | None = None) -> Design:
         batch = np.zeros(len(library), np.int64) if batch is None else np.unique(batch, return_inverse=True)[1]
         order = np.lexsort((-library, batch)).astype(np.int32)
         depth, batch = library[order] / library.mean(), batch[order]
@@ -34,6 +34,6 @@ class Design:
         return cls(order, depth, starts, stratum_of, batch[opens], mean_depth)
 
     @classmethod
-    def flat(cls, cells: int) -> "Design":
+    def flat(cls, cells: int) -> Design:
         """Identically distributed cells, as in the published procedure."""
         return cls.of(np.ones(cells))

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from ..preprocess.sparse import pointers
-from ..threads import each, even_spans, kernel
+from ..compute.sparse import pointers
+from ..compute.threads import each, even_spans, kernel
 from .design import Design
 
 _SUMMED_COUNTS = 64  # digamma differences are summed term by term up to here, and taken from a series beyond

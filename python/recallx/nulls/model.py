@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from ..preprocess.neighbours import indicators
+from ..preprocess.labels import indicators
 from ..preprocess.ranks import rank_genes
 from .copula import fit_copula
 from .design import Design

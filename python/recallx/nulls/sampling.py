@@ -6,8 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import gammaincinv
 
-from ..preprocess.sparse import compressed
-from ..threads import each, even_spans, kernel
+from ..compute.sparse import compressed
+from ..compute.threads import each, even_spans, kernel
 from .design import Design
 from .marginals import Marginals
 

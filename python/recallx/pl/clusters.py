@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch, Rectangle
 from matplotlib.ticker import MaxNLocator
 
-from ..clustering.result import ClusterResult
-from ..errors import InputError, listing
+from ..clustering.result import ClusterResult, find_pair
+from ..errors import InputError
 from .style import BLUE, GREY, ORANGE, RED, canvas, literal, name_ticks
 
 _VERDICTS = {"distinct": BLUE, "gradient": ORANGE, "noise": GREY}
@@ -74,7 +74,7 @@ def w_statistic(result: Any, pair: Any = None, *, key: str = "recall_clusters", 
     >>> ax = recallx.pl.w_statistic(recallx.find_clusters(recallx.simulate_counts(300), verbose=False))
     """
     result = _stored(result, key)
-    row, title = _pair_row(result, pair)
+    row, title = find_pair(result.pairs, pair)
     w, threshold = np.sort(result.W[row])[::-1], result.pairs["threshold"].iloc[row]
     ax = canvas(ax, title=title, xlabel="Genes, by rank", ylabel="W")
     ax.scatter(
@@ -97,7 +97,7 @@ def knockoffs(result: Any, pair: Any = None, *, key: str = "recall_clusters", ax
     result = _stored(result, key)
     if result.settings["strategy"] == "countsplit":
         raise InputError("Count splitting draws no knockoffs. Plot a result of `find_clusters`.")
-    row, title = _pair_row(result, pair)
+    row, title = find_pair(result.pairs, pair)
     real, knockoff = result.gene_evidence[row], result.knockoff_evidence[row]
     order = np.argsort(-result.W[row], kind="stable")
     selected, others = np.split(order, [result.pairs["n_markers"].iloc[row]])
@@ -117,18 +117,3 @@ def _stored(result: Any, key: str) -> ClusterResult:
 
 def _naturally(name: str) -> list[Any]:
     return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"([0-9]+)", name))]
-
-
-def _pair_row(result: ClusterResult, pair: Any) -> tuple[int, str]:
-    pairs = result.pairs
-    tested = list(zip(pairs["cluster_1"], pairs["cluster_2"], strict=True))
-    if not tested:
-        raise InputError("No pair was tested, since the clustering ended with one cluster. Plot the calibration path.")
-    if pair is None:
-        stood = pairs["final"] if "final" in pairs else np.ones(len(pairs), bool)
-        row = int(np.lexsort((pairs["n_markers"], ~stood))[0])
-    elif (wanted := set(map(str, pair))) in (sets := [set(names) for names in tested]):
-        row = sets.index(wanted)
-    else:
-        raise InputError(f"`pair` was not tested. Choose one of {listing(map(' / '.join, tested))}.")
-    return row, f"{' against '.join(tested[row])}: {pairs['n_markers'].iloc[row]} markers"

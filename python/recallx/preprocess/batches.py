@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ..threads import kernel
+from ..compute.threads import kernel
+from .labels import at_most
 from .neighbours import NEIGHBOURS, Index
 
 _MOST_ANCHORED = 3000
@@ -34,10 +35,6 @@ def align_batches(points: np.ndarray, batch: np.ndarray) -> np.ndarray:
                 points[cells] += _means(shifts, Index(anchors).nearest(points[cells], _SMOOTHED_OVER))
         placed = np.append(placed, cells)
     return points
-
-
-def at_most(cells: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
-    return cells if len(cells) <= most else np.sort(rng.choice(cells, most, replace=False))
 
 
 def _anchors(moving: np.ndarray, in_reference: Index) -> tuple[np.ndarray, np.ndarray]:

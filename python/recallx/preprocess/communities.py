@@ -7,18 +7,13 @@ from functools import partial
 import numpy as np
 import scipy.sparse as sp
 
-from ..lanes import WIDTH, prefetch
-from ..threads import each, kernel
+from ..compute.simd import WIDTH, prefetch
+from ..compute.threads import each, kernel
+from .labels import by_size
 
 _STARTS = 4
 _PASSES = 2
 _AHEAD = 3
-
-
-def by_size(labels: np.ndarray) -> np.ndarray:
-    """Number the groups from 0, largest first, and equal sizes by their first cell."""
-    _, first, codes, sizes = np.unique(labels, return_index=True, return_inverse=True, return_counts=True)
-    return np.argsort(np.lexsort((first, -sizes)))[codes]
 
 
 def partitioner(

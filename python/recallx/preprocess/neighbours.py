@@ -1,11 +1,14 @@
 """Nearest neighbours and Seurat's shared-neighbour graph."""
 
+import math
+
 import numpy as np
 import scipy.sparse as sp
 
-from ..lanes import WIDTH, add_squared_distance, below, first_lane, load, nothing, store
-from ..threads import each, even_spans, kernel, spans
-from .sparse import compressed
+from ..compute.simd import WIDTH, add_squared_distance, below, first_lane, load, store, zero_vector
+from ..compute.sparse import compressed
+from ..compute.threads import each, even_spans, kernel, spans
+from .labels import group_means
 
 NEIGHBOURS = 20
 PRUNE = 1 / 15
@@ -14,9 +17,8 @@ _TILE = 4 * WIDTH
 _BUCKET_CELLS = 256
 _BUCKETS_SEARCHED = 40  # so the search is exact up to 10,240 cells, and takes linear time beyond
 
-Tiles = tuple[
-    np.ndarray, np.ndarray, np.ndarray, np.ndarray
-]  # coordinates, indices, and each bucket's start and radius
+# Coordinates, indices, and each bucket's start and radius.
+type Tiles = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
 class Index:
@@ -24,7 +26,7 @@ class Index:
 
     def __init__(self, points: np.ndarray, bucket_cells: int = _BUCKET_CELLS) -> None:
         self.points = np.ascontiguousarray(points, np.float32)
-        centres, self.bucket = _buckets(self.points, -(-len(points) // bucket_cells))
+        centres, self.bucket = _buckets(self.points, math.ceil(len(points) / bucket_cells))
         self._tiles = (
             _tiled(self.points, self.bucket, centres),
             _tiled(centres, np.zeros(len(centres), int), centres[:1]),
@@ -61,20 +63,6 @@ def _buckets(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         bucket = (np.bincount(closest) > 0).cumsum()[closest] - 1
         centres = group_means(points, bucket).astype(np.float32)
     return centres, bucket
-
-
-def membership(labels: np.ndarray) -> sp.csr_array:
-    """Cells by groups, with a 1 for each cell's group."""
-    return sp.csr_array((np.ones(len(labels)), labels, np.arange(len(labels) + 1)), (len(labels), labels.max() + 1))
-
-
-def indicators(labels: np.ndarray) -> np.ndarray:
-    """A dense column of 0s and 1s for each label that occurs."""
-    return (labels[:, None] == np.unique(labels)).astype(np.float64)
-
-
-def group_means(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    return membership(labels).T @ points / np.bincount(labels).clip(1)[:, None]
 
 
 @kernel
@@ -131,7 +119,7 @@ def _keep_nearest(
     """Let the points of one bucket into `found`, which stays sorted by the squared distances in `best`."""
     tiles, names, starts, _ = points
     for tile in range(starts[bucket], starts[bucket + 1]):
-        a = b = c = d = nothing()
+        a = b = c = d = zero_vector()
         for dim in range(len(query)):
             x, row = query[dim], 4 * (tile * len(query) + dim)
             a, b = add_squared_distance(a, x, load(tiles, row)), add_squared_distance(b, x, load(tiles, row + 1))

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from ..threads import each, even_spans, kernel
-from .sparse import by_cell, gene_spans, pointers, times, transposed_times, with_values
+from ..compute.sparse import by_cell, by_gene, column_sums, gene_spans, pointers, times, transposed_times, with_values
+from ..compute.threads import each, even_spans, kernel
+from ..data.selection import Selection
 
 TARGET_SUM = 10_000
 SCALE_LIMIT = 10.0
@@ -23,6 +24,10 @@ def log_normalize(counts: sp.csc_array, library: np.ndarray, target_sum: float =
 
     each(fill, even_spans(counts.nnz, counts.nnz))
     return with_values(counts, values)
+
+
+def expression_of(data: Selection, cells: np.ndarray) -> sp.csc_array:
+    return log_normalize(by_gene(data.counts, cells), data.library[cells])
 
 
 @kernel
@@ -44,7 +49,7 @@ class Scaled:
     def toarray(self) -> np.ndarray:
         return self.values.toarray() - self.design @ self.effects
 
-    def transposed(self) -> "Scaled":
+    def transposed(self) -> Scaled:
         return Scaled(by_cell(self.values).T, self.effects.T, self.design.T)
 
     def times(self, dense: np.ndarray) -> np.ndarray:
@@ -60,11 +65,6 @@ def regress_out(values: sp.csc_array, nuisance: np.ndarray, keeping: np.ndarray 
     sums = transposed_times(values, design)
     effects = np.linalg.pinv(design.T @ design, hermitian=True, rtol=1e-9)[: nuisance.shape[1]] @ sums.T
     return Scaled(values, nuisance.astype(np.float32), effects.astype(np.float32))
-
-
-def column_sums(matrix: sp.csc_array) -> np.ndarray:
-    """Of the values, and of their squares."""
-    return np.concatenate(each(lambda genes: _sums(matrix.data, pointers(matrix, genes)), gene_spans(matrix))).T
 
 
 def variances(expression: sp.csc_array) -> tuple[np.ndarray, np.ndarray]:
@@ -87,7 +87,7 @@ class Scaler:
     centres: np.ndarray
 
     @classmethod
-    def fit(cls, expression: sp.csc_array) -> "Scaler":
+    def fit(cls, expression: sp.csc_array) -> Scaler:
         mean, variance = variances(expression)
         weights = ratio(1, np.sqrt(variance))
         return cls(weights.astype(np.float32), (mean * weights).astype(np.float32))
@@ -105,18 +105,6 @@ class Scaler:
 
 def scale(expression: sp.csc_array) -> Scaled:
     return Scaler.fit(expression)(expression)
-
-
-@kernel
-def _sums(data: np.ndarray, indptr: np.ndarray) -> np.ndarray:
-    sums = np.empty((len(indptr) - 1, 2))
-    for gene in range(len(sums)):
-        total = squares = 0.0
-        for value in data[indptr[gene] : indptr[gene + 1]]:
-            total += value
-            squares += np.float64(value) * value
-        sums[gene, 0], sums[gene, 1] = total, squares
-    return sums
 
 
 @kernel

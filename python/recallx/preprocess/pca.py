@@ -1,14 +1,15 @@
 """Leading principal components of a scaled sparse matrix, by block Lanczos."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from ..lanes import WIDTH, add_scaled, load, store
-from ..threads import each, kernel
+from ..compute.simd import WIDTH
+from ..compute.sparse import add_gram, gene_spans, pointers
+from ..compute.threads import each
 from .normalize import Scaled
-from .sparse import gene_spans, pointers
 
 _TALL = 4  # with this many cells to a gene, working among the genes repays turning the matrix
 
@@ -42,27 +43,12 @@ class Components:
         return self.vectors / np.sqrt(squares) if self.turned else self.matrix.transposed_times(self.vectors) / squares
 
 
-@kernel
-def _gram(data: np.ndarray, cells: np.ndarray, indptr: np.ndarray, block: np.ndarray, loads: np.ndarray) -> np.ndarray:
-    """Add `values.T @ block` to `loads`, and return `values @ loads`, reading each gene once."""
-    image = np.zeros_like(block)
-    for gene in range(len(loads)):
-        values, rows = data[indptr[gene] : indptr[gene + 1]], cells[indptr[gene] : indptr[gene + 1]]
-        total = load(loads, gene)
-        for at in range(len(values)):
-            total = add_scaled(total, values[at], load(block, rows[at]))
-        store(loads, gene, total)
-        for at in range(len(values)):
-            store(image, rows[at], add_scaled(load(image, rows[at]), values[at], total))
-    return image
-
-
 def _times_gram(matrix: Scaled, block: np.ndarray) -> np.ndarray:
     """X @ X.T @ block"""
     values = matrix.values
     loads = np.dot(matrix.effects.T, -(matrix.design.T @ block))
     parts = each(
-        lambda genes: _gram(values.data, values.indices, pointers(values, genes), block, loads[genes]),
+        lambda genes: add_gram(values.data, values.indices, pointers(values, genes), block, loads[genes]),
         gene_spans(values, most=8),
     )
     return sum(parts, -np.dot(matrix.design, matrix.effects @ loads))
@@ -83,7 +69,7 @@ def pca(matrix: Scaled, count: int, *, tolerance: float = 5e-4, most_steps: int 
     if turned := matrix.values.shape[0] > _TALL * matrix.values.shape[1]:
         matrix = matrix.transposed()
     rows = matrix.values.shape[0]
-    least_steps = -(-count // WIDTH) + 3
+    least_steps = math.ceil(count / WIDTH) + 3
     steps = max(most_steps, least_steps)
     basis = np.empty((steps * WIDTH, rows), np.float32)
     projected = np.zeros((steps * WIDTH, steps * WIDTH))

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from ..threads import each, even_spans, kernel
-from .sparse import pointers
+from ..compute.sparse import pointers
+from ..compute.threads import each, even_spans, kernel
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 
-from ..threads import kernel
+from ..compute.threads import kernel
 
 
 def thin(counts: sp.csr_array, shares: np.ndarray, rng: np.random.Generator) -> sp.csr_array:

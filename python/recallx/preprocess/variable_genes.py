@@ -8,8 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from ..counts import Counts
-from ..threads import kernel
+from ..compute.rows import GeneSums, Rows
+from ..data.counts import Counts
+from ..data.selection import Selection, select
+from ..errors import check_whole
+from ..progress import counted, say
 from .normalize import ratio
 
 SPAN = 0.3
@@ -27,43 +30,33 @@ class Totals:
         return int(np.count_nonzero(self.library))
 
 
-@kernel
-def _sums_below(data: np.ndarray, genes: np.ndarray, limit: np.ndarray) -> np.ndarray:
-    """For each gene: the sum and sum of squares of counts up to its limit, and how many lie above it."""
-    sums = np.zeros((len(limit), 3))
-    for at in range(len(data)):
-        gene, value = np.uint32(genes[at]), np.float64(data[at])
-        if value <= limit[gene]:
-            sums[gene, 0] += value
-            sums[gene, 1] += value * value
-        else:
-            sums[gene, 2] += 1
-    return sums
-
-
-@kernel
-def row_sums(data: np.ndarray, indptr: np.ndarray) -> np.ndarray:
-    sums = np.zeros(len(indptr) - 1)
-    for row in range(len(sums)):
-        total = 0.0
-        for value in data[indptr[row] : indptr[row + 1]]:
-            total += value
-        sums[row] = total
-    return sums
+def select_genes(counts: Counts, n_top_genes: int) -> Selection:
+    """The object's variable genes if it has any, and otherwise the top genes by Seurat's vst."""
+    check_whole("n_top_genes", n_top_genes, 1)
+    if counts.variable.any():
+        say(f"Using the object's {counted(counts.variable.sum(), 'variable gene')}.")
+        return select(counts, counts.variable)
+    scores, chosen = variability(counts, count_totals(counts)), np.zeros(len(counts.var), bool)
+    chosen[np.argsort(-scores, kind="stable")[:n_top_genes]] = True
+    chosen &= scores > 0
+    say(f"Found {counted(chosen.sum(), 'variable gene')}.")
+    return select(counts, chosen)
 
 
 def count_totals(counts: Counts) -> Totals:
     no_limit = np.full(len(counts.var), np.inf)
 
     def summarise(block: sp.csr_array, _: slice) -> tuple[np.ndarray, np.ndarray]:
-        return row_sums(block.data, block.indptr), _sums_below(block.data, block.indices, no_limit)
+        rows = Rows.of(block)
+        return rows.totals(), rows.gene_sums(no_limit)
 
-    library, sums = np.empty(len(counts.cells)), np.zeros((len(no_limit), 3))
+    library, sums = np.empty(len(counts.cells)), np.zeros((len(GeneSums._fields), len(no_limit)))
     for rows, (block_library, block_sums) in counts.map_blocks(summarise, "Summing counts"):
         library[rows] = block_library
         sums += block_sums
     cells = max(int(np.count_nonzero(library)), 2)
-    return Totals(library, sums[:, 0] / cells, np.maximum(sums[:, 1] - sums[:, 0] ** 2 / cells, 0) / (cells - 1))
+    total, squares, *_ = GeneSums(*sums)
+    return Totals(library, total / cells, np.maximum(squares - total**2 / cells, 0) / (cells - 1))
 
 
 def expected_variance(totals: Totals) -> np.ndarray:
@@ -78,8 +71,8 @@ def variability(counts: Counts, totals: Totals) -> np.ndarray:
     """The variance of each gene after standardising by the trend, with values clipped at sqrt(cells)."""
     cells, mean, expected = totals.cells, totals.mean, expected_variance(totals)
     limit = mean + np.sqrt(expected * cells)
-    blocks = counts.map_blocks(lambda block, _: _sums_below(block.data, block.indices, limit), "Ranking genes")
-    total, squares, clipped = sum((sums for _, sums in blocks), np.zeros((len(limit), 3))).T
+    blocks = counts.map_blocks(lambda block, _: Rows.of(block).gene_sums(limit), "Ranking genes")
+    total, squares, _, clipped = GeneSums(*sum((sums for _, sums in blocks), np.zeros(1)))
     spread = squares - 2 * mean * total + (cells - clipped) * mean**2 + clipped * expected * cells
     return ratio(spread, expected * (cells - 1))
 

@@ -9,7 +9,7 @@ from typing import Any
 import recallx
 
 from ..errors import InputError
-from . import models, objects
+from . import models, objects, results
 from .counts import Layers as Layers
 from .counts import as_anndata as as_anndata
 from .tables import from_r, to_r
@@ -32,8 +32,8 @@ def run(job: str, arguments: dict[str, Any], show: Callable[[str], None]) -> dic
     with warnings.catch_warnings(record=True) as caught, redirect_stderr(_Console(show)):
         warnings.simplefilter("always", recallx.RecallxWarning)
         try:
-            function = getattr(objects, job, None) or getattr(models, job, None) or getattr(recallx, job)
-            value = to_r(function(**{name: from_r(given) for name, given in dict(arguments).items()}))
+            function = next(getattr(home, job) for home in (objects, models, results, recallx) if hasattr(home, job))
+            value = to_r(results.as_plain(function(**{name: from_r(given) for name, given in dict(arguments).items()})))
         except InputError as fault:
             error = str(fault)
     said = [str(warning.message) for warning in caught if issubclass(warning.category, UserWarning | RuntimeWarning)]

@@ -11,10 +11,10 @@ import anndata as ad
 import numpy as np
 import scipy.sparse as sp
 
-from ..blocks import rows_of
-from ..counts import BLOCK_CELLS
+from ..compute.blocks import rows_of
+from ..compute.threads import spans
+from ..data.counts import BLOCK_CELLS
 from ..io.matrices import like_anndata
-from ..threads import spans
 from .tables import from_r
 
 
@@ -58,7 +58,7 @@ class Layers:
             return np.frombuffer(memoryview(memory).toreadonly(), kind)
 
         counts = sp.csr_array((len(cells), len(genes)))
-        counts.data, counts.indices = map(view, addresses, (ctypes.c_double, ctypes.c_int))
+        counts.data, counts.indices = map(view, addresses, (ctypes.c_double, ctypes.c_int), strict=True)
         counts.indptr, in_place = p.copy(), np.array_equal(genes, np.arange(len(genes)))
         self._parts.append(_Part(counts, None if in_place else genes.copy(), np.sort(cells), np.argsort(cells)))
 

@@ -17,10 +17,8 @@ class Held:
 
 
 def hold_model(model: Any, verbose: bool = True) -> Held:
-    from ..expansion.storage import from_files
-
     if isinstance(model, dict):
-        return Held(from_files(lambda name: bytes(model[name])))
+        return Held(recallx.ExpansionModel.from_files(lambda name: bytes(model[name])))
     return Held(recallx.load_model(model, verbose=verbose))
 
 

@@ -7,11 +7,11 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 
-from ..counts import Counts, find_counts
+from ..compute.threads import using_threads
+from ..data.counts import Counts
+from ..data.sources import find_counts
 from ..errors import InputError, warn
 from ..io.matrices import opened
-from ..preprocess.selection import given_variable_genes
-from ..threads import using_threads
 from .counts import fill_slots
 
 MOST_NON_ZEROS = 2**31 - 1
@@ -40,7 +40,7 @@ def seurat_parts(adata: Any, layer: str | None = None) -> dict[str, Any]:
         counts = find_counts(adata, layer)
         _check_size(counts)
         matrix = counts.in_memory()
-        var = counts.var.assign(highly_variable=given_variable_genes(adata, counts))
+        var = counts.var.assign(highly_variable=counts.variable)
         if not (var.index.is_unique and adata.obs_names.is_unique):
             warn("Seurat needs unique names, so repeated ones end in .1, .2 and so on.")
         embeddings = {

@@ -20,8 +20,6 @@ def to_r(value: Any) -> Any:
         return _encode(pd.Series(value))
     if hasattr(value, "_asdict"):
         return to_r(value._asdict())
-    if hasattr(value, "for_r"):
-        return to_r(value.for_r())
     if isinstance(value, dict):
         return {str(key): to_r(item) for key, item in value.items()}
     return value.item() if isinstance(value, np.generic) else value

@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from .. import __version__
 from ..io.atomic import replacing
+from ..version import __version__
 
 _MOST_ROWS = 200
 _LIBRARIES = ("numpy", "scipy", "pandas", "anndata", "numba", "scikit-learn")

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from ...compute.rows import Rows
 from ...errors import InputError
-from ...genes.alignment import Rows
 from .network import NORM_EPSILON, Network
 
 
@@ -17,7 +17,7 @@ def torch_device(name: str) -> torch.device:
     try:
         probe = torch.zeros(1, device=name)
         probe.item()
-    except (RuntimeError, AssertionError, TypeError, ImportError):
+    except RuntimeError, AssertionError, TypeError, ImportError:
         raise InputError(f'`device` is "{name}", which torch cannot use here. Give "cpu", or leave it out.') from None
     return probe.device
 

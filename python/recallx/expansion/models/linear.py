@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ...genes.alignment import Rows
+from ...compute.rows import Rows
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ...genes.alignment import Rows
-from ...threads import kernel
-from .products import Banded, as_panels, from_panels
+from ...compute.banded import Banded, as_panels, from_panels
+from ...compute.rows import Rows
+from ...compute.threads import kernel
 
 NORM_EPSILON = 1e-5
 # erf(x) = 1 - p(x)^-16 within 3e-7 (Abramowitz and Stegun, 7.1.28). Unlike the C library's erf, it is vectorised.

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ...compute.threads import running
 from ...errors import InputError, check_whole
-from ...progress import counted, running, say
+from ...progress import counted, say
 from ..evaluate import Evaluation
 from ..model import ExpansionModel
 from ..predict import PROBABILITY

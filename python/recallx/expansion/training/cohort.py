@@ -11,12 +11,14 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from ...counts import BLOCK_CELLS, Counts, find_counts
+from ...compute.rows import Rows
+from ...compute.threads import stream
+from ...data.counts import BLOCK_CELLS, Counts
+from ...data.sources import find_counts
 from ...errors import InputError, listing, warn
-from ...genes.alignment import Alignment, Catalogue, Rows, genes_of
+from ...genes.alignment import Alignment, Catalogue, genes_of
 from ...io.matrices import opened
 from ...progress import counted, say
-from ...threads import stream
 from ..annotations import read_labels, strata_of
 from ..data_format import fingerprints
 from .split import Patients, patients_of

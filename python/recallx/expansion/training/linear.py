@@ -4,6 +4,7 @@ With more genes than cells, the penalty decides the result. Sixteen penalties ar
 price of one, and the validation patients choose among them.
 """
 
+import math
 from functools import partial
 from typing import Any
 
@@ -11,11 +12,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from ...genes.alignment import Rows
-from ...lanes import WIDTH, add_scaled, load, store, zeros
-from ...threads import kernel, spans
+from ...compute.rows import Rows
+from ...compute.simd import WIDTH, zeros
+from ...compute.sparse import gather_products, scatter_products
+from ...compute.threads import kernel, spans
 from ..models.linear import Linear
-from .task import Task, Watch
+from .task import EarlyStopping, Task
 
 _L1, _L2 = (0, 0.7, 1.4, 2.5), (0.01, 0.1, 0.5, 2.5)  # in the units that `_Fit` derives from the data
 _CURVATURE = 0.25  # the most that either loss has
@@ -35,17 +37,17 @@ def squared_hinge_loss(scores: np.ndarray, targets: np.ndarray) -> tuple[np.ndar
 
 
 def fit(task: Task, kind: str) -> tuple[Linear, pd.DataFrame]:
-    fits, watch, size = _Fit(task, kind), Watch(task, []), task.settings["batch_size"]
-    passes = -(-_LEAST_STEPS * min(size, len(task.train)) // len(task.train))
-    while not watch.is_done(task.settings["epochs"]):
-        weights, bias, loss = fits.run(range(len(watch.rows) * passes, (len(watch.rows) + 1) * passes))
+    fits, stopping, size = _Fit(task, kind), EarlyStopping(task, []), task.settings["batch_size"]
+    passes = math.ceil(_LEAST_STEPS * min(size, len(task.train)) / len(task.train))
+    while not stopping.is_done(task.settings["epochs"]):
+        weights, bias, loss = fits.run(range(len(stopping.rows) * passes, (len(stopping.rows) + 1) * passes))
         scores = task.scores(partial(_scores, weights)) + bias
         lane = int(np.argmax([task.merit(column) for column in scores.T]))
-        if watch.record(loss[lane], scores[:, lane]):
+        if stopping.record(loss[lane], scores[:, lane]):
             weight = weights[:, lane].copy()
             tensors = {"weight": weight, "bias": np.array([bias[lane] - weight.astype(float) @ task.steps.zero_row])}
-        watch.rows[-1] |= {"l1": float(fits.l1[lane]), "l2": float(fits.l2[lane])}
-    return Linear(tensors, task.steps.zero_row), watch.history()
+        stopping.rows[-1] |= {"l1": float(fits.l1[lane]), "l2": float(fits.l2[lane])}
+    return Linear(tensors, task.steps.zero_row), stopping.history()
 
 
 class _Fit:
@@ -79,7 +81,8 @@ class _Fit:
                 number, max(_READ_AT_ONCE, size), lambda rows, cells, rng: (task.masked(rows, rng), cells, rng)
             )
             for rows, cells, rng in chunks:
-                for batch in spans(len(cells), -(-len(cells) // -(-len(cells) // size))):
+                n_batches = math.ceil(len(cells) / size)
+                for batch in spans(len(cells), math.ceil(len(cells) / n_batches)):
                     own = rows._replace(starts=rows.starts[batch.start : batch.stop + 1])
                     loss += self._step(own, task.targets[cells[batch], None], rng, summed)
                     bias += self.bias - self.at_centre
@@ -87,13 +90,13 @@ class _Fit:
         return summed / np.float32(steps), bias / steps, loss / steps
 
     def _step(self, rows: Rows, targets: np.ndarray, rng: np.random.Generator, summed: np.ndarray) -> np.ndarray:
-        scores = _times(*rows, self.weights) + (self.bias - self.at_centre)
+        scores = gather_products(*rows, self.weights) + (self.bias - self.at_centre)
         # Noise in the genes reaches a score as one Gaussian, whose spread is its sd times the length of the weights.
         noise = self.task.settings["noise_sd"] * rng.standard_normal((rows.cells, 1))
         length = np.sqrt(self.squares)
         loss, slopes = self.loss(scores + noise * length, targets)
         slopes = (slopes / rows.cells).astype(np.float32)
-        _add_gradient(*rows, slopes, self.gradients)
+        scatter_products(*rows, slopes, self.gradients)
         self.steps += 1
         self.bias -= min(self.rate * 10, 1) * slopes.sum(0)
         shrink = ((slopes * noise).sum(0) / np.maximum(length, 1e-12)).astype(np.float32)
@@ -105,7 +108,7 @@ class _Fit:
 
 
 def _scores(weights: np.ndarray, rows: Rows) -> np.ndarray:
-    return _times(*rows, weights)
+    return gather_products(*rows, weights)
 
 
 def _top_variance(sample: Any, centre: np.ndarray, rng: np.random.Generator) -> float:
@@ -116,27 +119,6 @@ def _top_variance(sample: Any, centre: np.ndarray, rng: np.random.Generator) -> 
         genes = sample.T @ cells - centre * cells.sum()
         cells = sample @ genes - centre @ genes
     return float(np.linalg.norm(cells)) / len(cells)
-
-
-@kernel
-def _times(values: np.ndarray, genes: np.ndarray, starts: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    scores = np.zeros((len(starts) - 1, WIDTH), np.float32)
-    for cell in range(len(scores)):
-        total = load(scores, cell)
-        for at in range(np.uint64(starts[cell]), np.uint64(starts[cell + 1])):
-            total = add_scaled(total, values[at], load(weights, genes[at]))
-        store(scores, cell, total)
-    return scores
-
-
-@kernel
-def _add_gradient(
-    values: np.ndarray, genes: np.ndarray, starts: np.ndarray, slopes: np.ndarray, sums: np.ndarray
-) -> None:
-    for cell in range(len(slopes)):
-        slope = load(slopes, cell)
-        for at in range(np.uint64(starts[cell]), np.uint64(starts[cell + 1])):
-            store(sums, genes[at], add_scaled(load(sums, genes[at]), values[at], slope))
 
 
 @kernel

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ...genes.alignment import Rows
+from ...compute.banded import Banded, as_panels
+from ...compute.rows import Rows
 from ..data_format import DataFormat
 from ..models.device import dense_on
 from ..models.network import NORM_EPSILON, first_product
-from ..models.products import Banded, as_panels
 
 _AUXILIARY_WIDTH = 16
 _FIRST_WEIGHTS_SD = 0.01

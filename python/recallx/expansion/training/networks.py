@@ -1,6 +1,7 @@
 """Training the MLP and the autoencoder, with a checkpoint after each epoch."""
 
 import json
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,18 +15,18 @@ import safetensors.torch
 import torch
 from torch.optim.adamw import adamw
 
+from ...compute.banded import Banded
+from ...compute.rows import Rows
+from ...data.metadata import text_column
 from ...errors import InputError
-from ...genes.alignment import Rows
 from ...io.atomic import replacing
 from ...progress import say
-from ..annotations import text_column
-from ..data_format import totals
 from ..models.device import torch_device
 from ..models.network import Network, cell_moments, constant_rows
-from ..models.products import Banded
 from .modules import Batch, Learner
-from .task import Task, Watch
+from .task import EarlyStopping, Task
 
+_ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False, "fused": True}
 _LEAST_ATTENTION = 0.02
 _LEAST_STEPS = 16  # in an epoch. A small cohort gets smaller batches.
 
@@ -38,11 +39,11 @@ def fit(
         run, path = _Run(task, kind, target), Path(checkpoint).expanduser() if checkpoint else None
         if path and path.exists():
             run.resume(path)
-        while not run.watch.is_done(task.settings["epochs"]):
+        while not run.stopping.is_done(task.settings["epochs"]):
             run.epoch()
             if path:
                 run.save(path)
-    return run.network(run.best), run.watch.history()
+    return run.network(run.best), run.stopping.history()
 
 
 @contextmanager
@@ -70,7 +71,7 @@ def _attention(task: Task) -> np.ndarray:
 
 class _Run:
     def __init__(self, task: Task, kind: str, device: torch.device) -> None:
-        self.task, self.kind, self.device, self.watch = task, kind, device, Watch(task, [])
+        self.task, self.kind, self.device, self.stopping = task, kind, device, EarlyStopping(task, [])
         columns = {
             name: text_column(task.cohort.adata, "auxiliary", name)[task.cohort.cells]
             for name in task.settings["auxiliary"]
@@ -100,11 +101,11 @@ class _Run:
         return Network(tensors, self.task.steps.zero_row, input_norm=self.kind == "mlp")
 
     def epoch(self) -> None:
-        task, number = self.task, len(self.watch.rows)
+        task, number = self.task, len(self.stopping.rows)
         total, steps = torch.zeros((), device=self.device), 0
         self._seed_torch(number + 1)
         self.learner.first.calls = 0
-        size = min(task.settings["batch_size"], -(-len(task.train) // _LEAST_STEPS))
+        size = min(task.settings["batch_size"], math.ceil(len(task.train) / _LEAST_STEPS))
         for batch in task.batches(number, size, self._batch):
             (loss := self.learner(batch)).backward()
             self._update()
@@ -113,31 +114,23 @@ class _Run:
         if not np.isfinite(mean_loss := total.item() / steps):
             raise InputError("Training diverged. Lower `learning_rate`.")
         tensors = self.learner.tensors()
-        if self.watch.record(mean_loss, task.scores(self.network(tensors).score)):
+        if self.stopping.record(mean_loss, task.scores(self.network(tensors).score)):
             self.best = tensors
-        say(f"Epoch {number + 1}: loss {mean_loss:.3f}, validation AUROC {self.watch.rows[-1]['AUROC']:.3f}")
+        say(f"Epoch {number + 1}: loss {mean_loss:.3f}, validation AUROC {self.stopping.rows[-1]['AUROC']:.3f}")
 
     @torch.no_grad()
     def _update(self) -> None:
-        """AdamW as a function: its class imports torch's compiler, which takes seconds. Only matrices decay."""
-        for decays in (True, False):
-            own: dict[str, Any] = {
-                name: x for name, x in self.parameters.items() if ("bias" not in name and x.ndim > 1) == decays
-            }
-            first, second, steps = ([self.moments[f"{part}.{name}"] for name in own] for part in ("1", "2", "steps"))
-            rates = {
-                "lr": self.task.settings["learning_rate"],
-                "weight_decay": self.task.settings["weight_decay"] * decays,
-            }
-            usual: dict[str, Any] = {
-                "beta1": 0.9,
-                "beta2": 0.999,
-                "eps": 1e-8,
-                "amsgrad": False,
-                "maximize": False,
-                "fused": True,
-            }
-            adamw(list(own.values()), [x.grad for x in own.values()], first, second, [], steps, **rates, **usual)
+        """torch's AdamW as a function. Its class imports torch's compiler: a first fit of 2.7 s then takes 4.2 s."""
+        settings = self.task.settings
+        matrices = [name for name, values in self.parameters.items() if "bias" not in name and values.ndim > 1]
+        vectors = [name for name in self.parameters if name not in matrices]
+        for names, decay in ((matrices, settings["weight_decay"]), (vectors, 0)):
+            values: list[Any] = [self.parameters[name] for name in names]
+            first, second, steps = ([self.moments[f"{part}.{name}"] for name in names] for part in ("1", "2", "steps"))
+            gradients = [own.grad for own in values]
+            adamw(
+                values, gradients, first, second, [], steps, lr=settings["learning_rate"], weight_decay=decay, **_ADAM
+            )
         self.learner.zero_grad()
 
     def _batch(self, counts: Rows, cells: np.ndarray, rng: np.random.Generator) -> Batch:
@@ -145,7 +138,7 @@ class _Run:
         width, extra = len(zero_row), {}
         if self.kind == "autoencoder":
             genes = np.sort(rng.choice(width, min(task.settings["reconstructed_genes"], width), replace=False))
-            extra = {"genes": genes, "counts": counts.dense(genes, width), "library": totals(counts)}
+            extra = {"genes": genes, "counts": counts.dense(genes, width), "library": counts.totals()}
         offsets = task.masked(counts, rng)
         if self.kind == "mlp":
             extra = {"moments": cell_moments(offsets, zero_row)}
@@ -168,7 +161,7 @@ class _Run:
 
     def save(self, path: Path) -> None:
         best = {f"best.{name}": torch.from_numpy(values) for name, values in self.best.items()}
-        notes = {"identity": self._identity(), "history": json.dumps(self.watch.rows)}
+        notes = {"identity": self._identity(), "history": json.dumps(self.stopping.rows)}
         path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path) as scratch:
             safetensors.torch.save_file(self.learner.state_dict() | self.moments | best, scratch, notes)
@@ -177,7 +170,7 @@ class _Run:
         try:
             with safetensors.safe_open(path, "pt") as file:
                 notes, saved = file.metadata() or {}, {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        except (safetensors.SafetensorError, OSError):
+        except safetensors.SafetensorError, OSError:
             notes = {}
         if notes.get("identity") != self._identity():
             raise InputError(
@@ -187,5 +180,5 @@ class _Run:
         self.learner.load_state_dict({name: saved[name] for name in self.parameters})
         self.moments = {name: saved[name].to(self.device).clone() for name in self.moments}
         self.best = {name[5:]: values.numpy().copy() for name, values in saved.items() if name.startswith("best.")}
-        self.watch.rows = json.loads(notes["history"])
-        say(f"Resuming after epoch {len(self.watch.rows)}.")
+        self.stopping.rows = json.loads(notes["history"])
+        say(f"Resuming after epoch {len(self.stopping.rows)}.")

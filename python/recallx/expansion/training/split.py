@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ...data.metadata import text_column
 from ...errors import InputError, check_between, listing
-from ..annotations import groups_of, patient_columns, text_column
+from ..annotations import groups_of, patient_columns
 
 _ATTEMPTS = 100
 
@@ -22,7 +23,7 @@ class Patients:
     names: np.ndarray
     cancers: np.ndarray
 
-    def among(self, cells: np.ndarray) -> "Patients":
+    def among(self, cells: np.ndarray) -> Patients:
         present, of_cell = np.unique(self.of_cell[cells], return_inverse=True)
         return Patients(of_cell, self.names[present], self.cancers[present])
 

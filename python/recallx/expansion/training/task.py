@@ -2,23 +2,22 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ...counts import BLOCK_CELLS
-from ...genes.alignment import Rows
+from ...compute.rows import Rows
+from ...compute.threads import spans, stream
+from ...data.counts import BLOCK_CELLS
 from ...progress import track
-from ...threads import kernel, spans, stream
 from ..annotations import soft_labels
 from ..data_format import DataFormat
 from ..metrics import auroc, harmonic_mean, members
 from .cohort import Cohort
-
-R = TypeVar("R")
 
 _LEAST_OF_EACH_CLASS = 10
 _LEAST_GAIN = 5e-4
@@ -48,14 +47,15 @@ class Task:
         options = {name: self.settings[name] for name in ("target_sum", "log", "clip") if name in self.settings}
         zeros = np.zeros(len(cohort.genes), np.float32)
         steps = DataFormat(cohort.genes, zeros, zeros, cohort.symbols, zscore=False, **options)
-        sums = cohort.total(lambda counts, labels: _sums(*steps.offsets(counts), labels, len(zeros)), self.train)
-        mean, squares, with_label = sums.T / len(labels)
+        no_limit = np.full(len(zeros), np.inf)
+        sums = cohort.total(lambda counts, labels: steps.offsets(counts).gene_sums(no_limit, labels), self.train)
+        mean, squares, with_label, _ = sums / len(labels)
         sd = np.sqrt(np.maximum(squares - mean**2, 0))
         correlations = (with_label - mean * labels.mean()) / np.where(sd > 0, sd * labels.std(), np.inf)
         statistics: dict[str, Any] = {"mean": mean.astype(np.float32), "sd": sd.astype(np.float32)}
         return replace(steps, zscore=self.settings.get("zscore", False), **statistics), correlations
 
-    def map(self, function: Callable[[Rows, np.ndarray], R], cells: np.ndarray) -> Iterator[R]:
+    def map[R](self, function: Callable[[Rows, np.ndarray], R], cells: np.ndarray) -> Iterator[R]:
         """`function(offsets, cells)` over blocks of these cells, as prediction sees them."""
         blocks = (cells[span] for span in spans(len(cells), BLOCK_CELLS))
         return stream(lambda own: function(self.steps.offsets(self.cohort.store.read(own)), own), blocks)
@@ -64,12 +64,12 @@ class Task:
         """Of these cells, or of the validation cells."""
         return np.concatenate(list(self.map(lambda rows, _: score(rows), self.validation if cells is None else cells)))
 
-    def batches(
+    def batches[R](
         self, epoch: int, size: int, prepare: Callable[[Rows, np.ndarray, np.random.Generator], R]
     ) -> Iterator[R]:
         """`prepare(counts, cells, rng)` over the shuffled training cells. The seed and the epoch decide all of it."""
         rng = np.random.default_rng([self.seed, epoch])
-        parts = np.array_split(rng.permutation(self.train), -(-len(self.train) // size))
+        parts = np.array_split(rng.permutation(self.train), math.ceil(len(self.train) / size))
         jobs = ((cells, rng.spawn(1)[0]) for cells in parts)
         results = stream(lambda job: prepare(self.cohort.store.read(job[0]), *job), jobs)
         return iter(track(results, f"Epoch {epoch + 1}", len(parts)))
@@ -96,7 +96,7 @@ class Task:
 
 
 @dataclass
-class Watch:
+class EarlyStopping:
     """The history of a fit, and when to stop it."""
 
     task: Task
@@ -121,15 +121,3 @@ class Watch:
     def history(self) -> pd.DataFrame:
         table = pd.DataFrame(self.rows)
         return table.assign(kept=table["step"] == self.best)
-
-
-@kernel
-def _sums(values: np.ndarray, genes: np.ndarray, starts: np.ndarray, labels: np.ndarray, width: int) -> np.ndarray:
-    sums = np.zeros((width, 3))
-    for cell in range(len(labels)):
-        for at in range(np.uint64(starts[cell]), np.uint64(starts[cell + 1])):
-            value, gene = np.float64(values[at]), genes[at]
-            sums[gene, 0] += value
-            sums[gene, 1] += value * value
-            sums[gene, 2] += value * labels[cell]
-    return sums

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from ...compute.threads import active_threads
 from ...genes.alignment import Alignment
-from ...threads import active_threads
 from ..models.trees import Trees
-from .task import Task, Watch
+from .task import EarlyStopping, Task
 
 _PARAMETERS = {
     "objective": "binary",
@@ -44,7 +44,7 @@ def fit(task: Task) -> tuple[Trees, pd.DataFrame]:
         values = sp.csr_matrix(sp.vstack(list(blocks)))
         return lightgbm.Dataset(values, task.cohort.labels[cells], reference, params=parameters).construct()
 
-    train, watch, losses = dataset(task.train), Watch(task, []), []
+    train, stopping, losses = dataset(task.train), EarlyStopping(task, []), []
     booster = lightgbm.Booster(parameters, train).add_valid(dataset(task.validation, train), "validation")
 
     def record(probability: np.ndarray, data: lightgbm.Dataset) -> tuple[str, float, bool]:
@@ -53,15 +53,15 @@ def fit(task: Task) -> tuple[Trees, pd.DataFrame]:
                 -np.log(np.where(task.cohort.labels[task.train], probability, 1 - probability).clip(1e-15)).mean()
             )
         else:
-            watch.record(losses[-1], probability)
+            stopping.record(losses[-1], probability)
         return "", 0.0, True
 
-    while not watch.is_done(settings["n_trees"]):
+    while not stopping.is_done(settings["n_trees"]):
         booster.update()
         booster.eval_train(record), booster.eval_valid(record)
     return Trees(
-        _over_all_genes(booster.model_to_string(watch.best), genes, width), task.steps.zero_row
-    ), watch.history()
+        _over_all_genes(booster.model_to_string(stopping.best), genes, width), task.steps.zero_row
+    ), stopping.history()
 
 
 def _over_all_genes(text: str, genes: np.ndarray, width: int) -> str:

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ...compute.threads import running
 from ...errors import InputError, check_whole, require
-from ...progress import running, say, talking
+from ...progress import say, talking
 from ..model import ExpansionModel
 from .api import split
 from .cohort import Cohort, Source

@@ -1,0 +1,1 @@
+"""The ways from counts to calibrated clusters."""

@@ -1,0 +1,1 @@
+"""Threads, vector instructions, and the sparse kernels that everything else builds on."""

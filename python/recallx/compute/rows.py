@@ -1,0 +1,147 @@
+"""Blocks of cells as bare CSR arrays, and their sums."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from .threads import kernel, whole_number_kernel
+
+
+class GeneSums(NamedTuple):
+    """Over the values up to each gene's limit."""
+
+    total: np.ndarray
+    squares: np.ndarray
+    weighted: np.ndarray  # by each cell's weight
+    n_above: np.ndarray
+
+
+class Rows(NamedTuple):
+    """Sparse rows as bare CSR arrays, whose genes may come in any order. Unsigned indices spare numba a check."""
+
+    values: np.ndarray  # float32
+    genes: np.ndarray  # uint32
+    starts: np.ndarray  # int64
+
+    @classmethod
+    def of(cls, block: sp.csr_array) -> Rows:
+        return cls(
+            block.data, block.indices.astype(np.int32, copy=False).view(np.uint32), block.indptr.astype(np.int64)
+        )
+
+    @property
+    def cells(self) -> int:
+        return len(self.starts) - 1
+
+    def totals(self) -> np.ndarray:
+        """Each cell's sum. The values must be whole numbers."""
+        return _totals(self.values, self.starts)
+
+    def gene_sums(self, limits: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+        """The fields of `GeneSums` by genes, as one array that can be added up over blocks."""
+        return _gene_sums(*self, limits, np.zeros(self.cells) if weights is None else weights).T
+
+    def relabelled(self, targets: np.ndarray) -> Rows:
+        """Each gene renumbered as `targets[gene]`, or dropped if that is -1, in these rows' own memory."""
+        return self._shortened(_relabel(*self, targets))
+
+    def without_repeats(self, genes: int) -> Rows:
+        """The values of a gene that a cell lists twice summed, in these rows' own memory."""
+        return self._shortened(_sum_repeats(*self, genes))
+
+    def _shortened(self, starts: np.ndarray) -> Rows:
+        return Rows(self.values[: starts[-1]], self.genes[: starts[-1]], starts)
+
+    def times(self, weights: np.ndarray) -> np.ndarray:
+        return _times(*self, weights)
+
+    def dense(self, chosen: np.ndarray, genes: int) -> np.ndarray:
+        """Cells by the chosen genes."""
+        places = np.full(genes, -1, np.int32)
+        places[chosen] = np.arange(len(chosen))
+        return self.gathered(places, len(chosen))
+
+    def gathered(self, places: np.ndarray, width: int) -> np.ndarray:
+        """A dense table in which each gene is added to the column `places[gene]`, unless that is -1."""
+        return _gathered(*self, places, width)
+
+    def matrix(self, genes: int) -> sp.csr_array:
+        return sp.csr_array((self.values, self.genes.view(np.int32), self.starts.astype(np.int32)), (self.cells, genes))
+
+
+@kernel
+def _times(values: np.ndarray, genes: np.ndarray, starts: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    sums = np.empty(len(starts) - 1)
+    for cell in range(len(sums)):
+        total = 0.0
+        for at in range(np.uint64(starts[cell]), np.uint64(starts[cell + 1])):
+            total += values[at] * weights[genes[at]]
+        sums[cell] = total
+    return sums
+
+
+@kernel
+def _gathered(values: np.ndarray, genes: np.ndarray, starts: np.ndarray, places: np.ndarray, width: int) -> np.ndarray:
+    table = np.zeros((len(starts) - 1, width), np.float32)
+    for cell in range(len(table)):
+        for at in range(np.uint64(starts[cell]), np.uint64(starts[cell + 1])):
+            place = places[genes[at]]
+            if place >= 0:
+                table[cell, place] += values[at]
+    return table
+
+
+@kernel
+def _relabel(values: np.ndarray, genes: np.ndarray, indptr: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    starts, kept = np.zeros(len(indptr), np.int64), np.uint64(0)
+    for cell in range(len(indptr) - 1):
+        for at in range(np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])):
+            target = targets[genes[at]]
+            values[kept], genes[kept] = values[at], target  # always written, as a branch here is unpredictable
+            kept += np.uint64(target >= 0)
+        starts[cell + 1] = kept
+    return starts
+
+
+@kernel
+def _sum_repeats(values: np.ndarray, genes: np.ndarray, starts: np.ndarray, width: int) -> np.ndarray:
+    summed, place, kept = np.zeros_like(starts), np.full(width, -1), 0
+    for cell in range(len(starts) - 1):
+        for at in range(starts[cell], starts[cell + 1]):
+            gene = genes[at]
+            if place[gene] >= summed[cell]:
+                values[place[gene]] += values[at]
+            else:
+                values[kept], genes[kept], place[gene] = values[at], gene, kept
+                kept += 1
+        summed[cell + 1] = kept
+    return summed
+
+
+@whole_number_kernel
+def _totals(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    sums = np.empty(len(starts) - 1)
+    for cell in range(len(sums)):
+        own, total = values[starts[cell] : starts[cell + 1]], 0.0
+        for at in range(len(own)):
+            total += own[at]
+        sums[cell] = total
+    return sums
+
+
+@kernel
+def _gene_sums(
+    values: np.ndarray, genes: np.ndarray, starts: np.ndarray, limits: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    sums = np.zeros((len(limits), 4))
+    for cell, weight in enumerate(weights):
+        for at in range(np.uint64(starts[cell]), np.uint64(starts[cell + 1])):
+            value, gene = np.float64(values[at]), genes[at]
+            if value <= limits[gene]:
+                sums[gene, 0] += value
+                sums[gene, 1] += value * value
+                sums[gene, 2] += value * weight
+            else:
+                sums[gene, 3] += 1
+    return sums

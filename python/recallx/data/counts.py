@@ -1,0 +1,106 @@
+"""Raw counts, wherever they lie, handed out in checked blocks of cells."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from ..compute.blocks import Stack, own_copy, rows_of
+from ..compute.threads import spans, stream
+from ..errors import InputError
+from ..progress import track
+from .values import EXPLANATIONS, Fault, first_fault
+
+BLOCK_CELLS = 512
+_DASK_WAVE = 256  # chunks whose results are held at once
+
+
+def is_dask(matrix: Any) -> bool:
+    return "dask.array" in sys.modules and isinstance(matrix, sys.modules["dask.array"].Array)
+
+
+class _BadValue(Exception):
+    """Cell, gene, value and kind of fault. Raised where the names are not at hand, such as on a Dask worker."""
+
+
+def _checked(block: Any, first_cell: int) -> sp.csr_array:
+    block = own_copy(block)
+    at, fault = first_fault(block.data)
+    if fault != Fault.NONE:
+        cell = first_cell + int(np.searchsorted(block.indptr, at, "right")) - 1
+        raise _BadValue(cell, int(block.indices[at]), float(block.data[at]), fault)
+    return block
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Raw counts, cells by genes, in memory, on disk or in Dask."""
+
+    matrix: Any
+    cells: pd.Index
+    var: pd.DataFrame
+    source: str
+    variable: np.ndarray  # the genes that the object marks as variable
+
+    def map_blocks[R](self, function: Callable[[sp.csr_array, slice], R], task: str) -> Iterator[tuple[slice, R]]:
+        """The rows of each block and `function(block, rows)`, in order. Blocks are checked, and may be changed.
+
+        Copy small results into place as they come. A list of them would keep the memory between them from being reused.
+        """
+        blocks = spans(len(self.cells), BLOCK_CELLS)
+        if self.in_dask:
+            results = _map_dask(self.matrix, function)
+        else:
+            read = ((rows_of(self.matrix, rows), rows) for rows in blocks)
+            results = stream(lambda item: function(_checked(item[0], item[1].start), item[1]), read)
+        with self._naming_bad_values():
+            yield from zip(blocks, track(results, task, len(blocks)), strict=True)
+
+    @contextmanager
+    def _naming_bad_values(self) -> Iterator[None]:
+        try:
+            yield
+        except _BadValue as bad:
+            cell, gene, value, fault = bad.args
+            where = f'{value:g} for cell "{self.cells[cell]}" and gene "{self.var.index[gene]}"'
+            raise InputError(f"{self.source} holds {where}: {EXPLANATIONS[fault]}.") from None
+
+    @property
+    def in_dask(self) -> bool:
+        return is_dask(self.matrix)
+
+    @property
+    def stored_values(self) -> int:
+        """The number of stored non-zeros, where that is known without reading them."""
+        if hasattr(self.matrix, "group"):
+            return int(self.matrix.group["data"].shape[0])
+        return int(self.matrix.nnz) if sp.issparse(self.matrix) else 0
+
+    def in_memory(self) -> sp.csr_array:
+        stack = Stack((len(self.cells), len(self.var)))
+        for rows, block in self.map_blocks(lambda block, _: block, "Reading counts"):
+            stack.add(rows, block.data, block.indices, block.indptr)
+        return stack.matrix()
+
+
+def _map_dask[R](array: Any, function: Callable[[sp.csr_array, slice], R]) -> Iterator[R]:
+    import dask
+
+    @dask.delayed
+    def in_blocks(function: Callable[[sp.csr_array, slice], R], chunk: Any, first: int) -> list[R]:
+        chunk = chunk.tocsr() if sp.issparse(chunk) else chunk
+        parts = ((rows, slice(first + rows.start, first + rows.stop)) for rows in spans(chunk.shape[0], BLOCK_CELLS))
+        return [function(_checked(rows_of(chunk, rows), cells.start), cells) for rows, cells in parts]
+
+    # Blocks end where they do in memory, so sums agree to the last bit. The function is sent to each worker once.
+    array = array.rechunk((max(array.chunksize[0] // BLOCK_CELLS, 1) * BLOCK_CELLS, -1))
+    shared, chunks = dask.delayed(function, traverse=False), array.to_delayed().ravel()
+    for wave in spans(len(chunks), _DASK_WAVE):
+        tasks = (in_blocks(shared, chunks[at], at * array.chunksize[0]) for at in range(wave.start, wave.stop))
+        for results in dask.compute(*tasks):
+            yield from results

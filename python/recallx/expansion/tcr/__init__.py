@@ -1,0 +1,1 @@
+"""Labels of expansion from T-cell receptors."""
