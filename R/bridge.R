@@ -59,14 +59,28 @@ column_blocks <- function(counts) {
   split(seq_len(ncol(counts)), as.integer(values %/% block_values))
 }
 
-# What clustering needs: the variable genes, the named metadata columns and one reduction.
-for_clustering <- function(seurat_obj, assay, batch = NULL, reduction = NULL, labels = list()) {
-  genes <- rownames(seurat_obj@assays[[assay]])
-  chosen <- variable_genes(seurat_obj, assay)
-  obs <- seurat_obj@meta.data[if (!is.null(batch)) check_choice(batch, "batch", names(seurat_obj@meta.data))]
+# What clustering needs: every gene, with the variable ones marked, some metadata, a reduction and stored records.
+# `columns` lists the names of metadata columns under the argument that gave them. `labels` are further columns.
+for_clustering <- function(seurat_obj, assay, columns = list(), reduction = NULL, labels = list(), records = NULL) {
+  var <- gene_names(seurat_obj, assay)
+  var$highly_variable <- rownames(var) %in% variable_genes(seurat_obj, assay)
+  obs <- named_columns(seurat_obj, columns)
   obs[names(labels)] <- labels
   obsm <- lapply(structure(as.list(reduction), names = reduction), embedding_of, seurat_obj = seurat_obj)
-  cross_bridge(seurat_obj, assay, obs, data.frame(highly_variable = genes %in% chosen, row.names = genes), chosen, obsm)
+  cross_bridge(seurat_obj, assay, obs, var, obsm = obsm, uns = encode_records(seurat_obj, records))
+}
+
+named_columns <- function(seurat_obj, columns) {
+  columns <- as.list(columns)
+  for (at in seq_along(columns)) {
+    lapply(columns[[at]], check_choice, c(names(columns)[at], "batch")[1], names(seurat_obj@meta.data))
+  }
+  seurat_obj@meta.data[unique(as.character(unlist(columns)))]
+}
+
+gene_names <- function(seurat_obj, assay) {
+  var <- gene_table(seurat_obj, assay)
+  var[vapply(var, function(column) is.character(column) || is.factor(column), logical(1))]
 }
 
 # What expansion needs: the metadata, and the genes under all their names. A path stays a path.
@@ -79,16 +93,17 @@ for_expansion <- function(seurat_obj, assay, model = NULL, columns = TRUE) {
   }
   seurat_obj <- current_object(seurat_obj)
   assay <- counts_assay(seurat_obj, assay)
-  var <- gene_table(seurat_obj, assay)
-  var <- var[vapply(var, function(column) is.character(column) || is.factor(column), logical(1))]
+  var <- gene_names(seurat_obj, assay)
   cross_bridge(
     seurat_obj, assay, text_as_factors(seurat_obj@meta.data[columns]), var,
     needed = if (!is.null(model)) rownames(var)[call_core("needed_by_model", model = model, var = var)]
   )
 }
 
-metadata_only <- function(seurat_obj) {
-  call_core("cells_only", obs = text_as_factors(seurat_obj@meta.data))
+# For calls that read no counts.
+metadata_only <- function(seurat_obj, columns = TRUE, records = NULL) {
+  obs <- encode_table(text_as_factors(seurat_obj@meta.data[columns]), cells_of(seurat_obj))
+  core()$cells_only(obs, encode_records(seurat_obj, records))
 }
 
 # Factors cross much faster than text.

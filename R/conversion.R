@@ -29,7 +29,8 @@ SeuratToAnnData <- function(seurat_obj, assay = NULL) {
   if (length(obsm)) {
     details$reductions <- lapply(seurat_obj@reductions, reduction_details)
   }
-  core()$as_anndata(cross_bridge(seurat_obj, assay, obs, var, obsm = obsm, uns = list(seurat = details)))
+  uns <- c(list(seurat = details), encode_records(seurat_obj, names(seurat_obj@misc)))
+  core()$as_anndata(cross_bridge(seurat_obj, assay, obs, var, obsm = obsm, uns = uns))
 }
 
 reduction_details <- function(reduction) {
@@ -59,6 +60,7 @@ AnnDataToSeurat <- function(adata, layer = NULL, assay = "RNA") {
   if (!is.null(obs[["active_ident"]])) {
     seurat_obj@active.ident <- structure(as.factor(obs$active_ident), names = rownames(obs))
   }
+  seurat_obj@misc <- parts$records
   seurat_obj <- with_gene_table(seurat_obj, assay, `rownames<-`(parts$var, genes))
   for (key in names(parts$obsm)) {
     name <- sub("^X_", "", key)

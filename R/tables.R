@@ -23,10 +23,24 @@ encode_column <- function(column) {
   list(.type = typeof(column), values = values, missing = as_array(missing))
 }
 
-encode_table <- function(table, rows = rownames(table)) {
+encode_table <- function(table, rows = if (.row_names_info(table) > 0) rownames(table)) {
   flat <- vapply(table, function(column) is.null(dim(column)) || length(dim(column)) == 1, logical(1))
   columns <- unname(lapply(table[flat], encode_column))
   list(.type = "table", names = as.list(names(table)[flat]), columns = columns, rows = as.list(rows))
+}
+
+# The inverse of from_core(), for nested lists of tables, arrays and scalars.
+encode_record <- function(value) {
+  if (is.data.frame(value)) {
+    return(encode_table(value))
+  }
+  if (is.list(value)) {
+    return(lapply(value, encode_record))
+  }
+  if (is.null(value) || is.array(value)) {
+    return(unname(value))
+  }
+  if (length(value) == 1 && !is.factor(value)) unname(value) else encode_column(value)
 }
 
 from_core <- function(value) {

@@ -8,6 +8,7 @@ import pandas as pd
 import scipy.sparse as sp
 
 from .compute.threads import each, spans, using_threads
+from .data.ownership import write_columns
 from .errors import check_between, check_whole
 
 
@@ -171,7 +172,9 @@ def simulate_t_cells(
 
     counts = _draw_counts(log_profile, rng.lognormal(np.log(depth), 0.3, cells), genes, rng)
     obs["imputed_labels"] = obs["imputed_labels"].cat.remove_unused_categories()
-    return ad.AnnData(counts, obs, pd.DataFrame({"effect": response}, names))
+    adata = ad.AnnData(counts, obs, pd.DataFrame({"effect": response}, names))
+    write_columns(adata, obs[["clone_id_size", "median_clone_size", "expansion"]])  # `label_expansion` may replace them
+    return adata
 
 
 def _t_cell_cohort(

@@ -119,6 +119,7 @@ def job(
             this.data = stack.enter_context(
                 opened(options["input"].absolute(), cells_in=options["cells_in"], dask=bool(address))
             )
+            this.data.is_scratch = options["output"].suffix.lower() != ".h5ad"
             if options["metadata"]:
                 for name, column in read_metadata(
                     options["metadata"], this.data.obs_names, filter(None, columns)

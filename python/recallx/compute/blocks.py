@@ -60,8 +60,10 @@ class Stack:
                 self._arrays[at][:start] = held[:start]
             self._arrays[at][start:stop] = part
 
-    def matrix(self) -> sp.csr_array:
+    def matrix(self, n_rows: int | None = None) -> sp.csr_array:
+        """Every row, or only the first `n_rows`. Nothing can be added afterwards."""
+        indptr = self._indptr if n_rows is None else self._indptr[: n_rows + 1]
         for array in self._arrays:
-            array.resize(self._indptr[-1], refcheck=False)
-        indptr = self._indptr.astype(np.int32) if self._indptr[-1] < 2**31 else self._indptr
-        return sp.csr_array((*self._arrays, indptr), self._shape)
+            array.resize(indptr[-1], refcheck=False)
+        indptr = indptr.astype(np.int32) if indptr[-1] < 2**31 else indptr
+        return sp.csr_array((*self._arrays, indptr), (len(indptr) - 1, self._shape[1]))

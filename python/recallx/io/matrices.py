@@ -2,11 +2,12 @@
 
 import os
 import warnings
+from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, cast
 
 import anndata as ad
 import h5py
@@ -38,6 +39,7 @@ def opened(data: Any, *, cells_in: str | None = None, dask: bool = False) -> Ite
             raise InputError(
                 f'"{data}" cannot be read ({fault}). It may be damaged or incomplete: copy it again.'
             ) from fault
+        adata.is_scratch = True  # what a call writes to it never reaches the file
         yield adata
 
 
@@ -58,6 +60,7 @@ def read_counts(path: str | os.PathLike, *, cells_in: str | None = None) -> ad.A
     """
     with opened(path, cells_in=cells_in) as adata:
         if isinstance(adata, ad.AnnData):
+            del adata.is_scratch
             return adata
     return ad.read_zarr(path) if Path(path).is_dir() else ad.read_h5ad(path)
 
@@ -117,7 +120,7 @@ def _lazy(store: Any, dask: bool) -> SimpleNamespace:
         layers=members("layers", matrix),
         raw=raw,
         obsm=_OnDemand(store.get("obsm", {})),
-        uns={"seurat": ad.io.read_elem(store["uns/seurat"])} if "uns/seurat" in store else {},
+        uns=ChainMap({}, cast(dict, _OnDemand(store.get("uns", {})))),
     )
 
 

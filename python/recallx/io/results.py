@@ -42,6 +42,6 @@ def write_h5ad(adata: Any, source: Path, path: Path) -> None:
             ad.io.write_elem(file, "obs", adata.obs)
             if "uns" not in file:
                 ad.io.write_elem(file, "uns", {})
-            for key, record in adata.uns.items():
+            for key, record in adata.uns.maps[0].items():  # the others are in the file already
                 ad.io.write_elem(file["uns"], key, record)
                 file["uns"].pop(f"{key}_colors", None)

@@ -12,6 +12,7 @@ from ..errors import InputError
 from . import models, objects, results
 from .counts import Layers as Layers
 from .counts import as_anndata as as_anndata
+from .counts import cells_only as cells_only
 from .tables import from_r, to_r
 
 version = recallx.__version__

@@ -88,7 +88,15 @@ class Layers:
         """For the length of one call."""
         parts = from_r(parts)
         obsm = {name: np.array(x) for name, x in (parts["obsm"] or {}).items()}
-        return like_anndata(parts["obs"], parts["var"], X=self, layers={}, obsm=obsm, uns=parts["uns"] or {})
+        return like_anndata(
+            parts["obs"], parts["var"], X=self, layers={}, obsm=obsm, uns=parts["uns"] or {}, is_scratch=True
+        )
+
+
+def cells_only(obs: dict[str, Any], uns: dict[str, Any]) -> ad.AnnData:
+    cells = ad.AnnData(obs=from_r(obs), uns=from_r(uns) or {})
+    cells.is_scratch = True
+    return cells
 
 
 def as_anndata(view: SimpleNamespace) -> ad.AnnData:

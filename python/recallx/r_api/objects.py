@@ -3,22 +3,29 @@
 from functools import partial
 from typing import Any
 
-import anndata as ad
 import numpy as np
 import pandas as pd
 
 from ..compute.threads import using_threads
 from ..data.counts import Counts
+from ..data.ownership import RECORD, check_writable, is_record, write_columns
 from ..data.sources import find_counts
 from ..errors import InputError, warn
-from ..io.matrices import opened
+from ..io.matrices import like_anndata, opened
 from .counts import fill_slots
 
 MOST_NON_ZEROS = 2**31 - 1
 
 
-def cells_only(obs: pd.DataFrame) -> ad.AnnData:
-    return ad.AnnData(obs=obs)
+def check_columns(obs: pd.DataFrame, uns: dict[str, Any], columns: list[str], argument: str | None) -> None:
+    check_writable(like_anndata(obs, pd.DataFrame(), uns=uns or {}), columns, argument)
+
+
+def note_columns(table: pd.DataFrame, uns: dict[str, Any]) -> dict[str, Any]:
+    """The record of written columns, with those of `table` added."""
+    cells = like_anndata(table.iloc[:, :0], pd.DataFrame(), uns=uns or {})
+    write_columns(cells, table)
+    return cells.uns[RECORD]
 
 
 def _check_size(counts: Counts) -> None:
@@ -58,5 +65,6 @@ def seurat_parts(adata: Any, layer: str | None = None) -> dict[str, Any]:
                 for name, values in embeddings.items()
                 if values.dtype.kind == "f" and values.ndim == 2
             },
+            "records": {key: record for key, record in adata.uns.items() if is_record(record)},
             "seurat": dict(adata.uns.get("seurat", {})),
         }

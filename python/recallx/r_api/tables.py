@@ -30,7 +30,7 @@ def from_r(value: Any) -> Any:
         return value
     if value.get(".type") == "table":
         columns = dict(zip(value["names"], map(_decode, value["columns"]), strict=True))
-        return pd.DataFrame(columns, index=value["rows"])
+        return pd.DataFrame(columns, index=value["rows"] or None)
     return _decode(value) if ".type" in value else {key: from_r(item) for key, item in value.items()}
 
 
