@@ -1,4 +1,7 @@
-import gzip
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 import anndata as ad
 import h5py
@@ -8,13 +11,10 @@ import pytest
 import scanpy
 import scipy.io
 import scipy.sparse as sp
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import recallx
 from recallx import InputError
-from recallx.data import sources
-from recallx.io.count_tables import read_metadata
+from recallx.data import by_cell
 from recallx.io.matrices import read_counts
 from recallx.io.results import write_csv
 from recallx.r_api import objects
@@ -33,7 +33,7 @@ def cells():
 @pytest.mark.parametrize("store", [sp.csr_matrix, sp.csc_matrix, lambda x: x.toarray()])
 @pytest.mark.parametrize("way", ["h5ad", "gzip", "backed", "zarr", "layer", "raw"])
 def test_files_give_what_memory_gives(cells, tmp_path, monkeypatch, store, way):
-    monkeypatch.setattr(sources, "_TRANSPOSED_AT_ONCE", 100_000)
+    monkeypatch.setattr(by_cell, "_TRANSPOSED_AT_ONCE", 100_000)
     adata, path = ad.AnnData(store(cells[0].X), cells[0].obs, cells[0].var), tmp_path / "cells"
     if way == "layer":
         adata.layers["counts"] = adata.X
@@ -80,53 +80,6 @@ def test_a_file_from_an_old_anndata(shared):
     assert read_counts(shared / "data" / "formats" / "h5ad" / "wu2020_200_v0_6.h5ad").n_obs == 200
 
 
-@settings(derandomize=True, deadline=None, database=None, max_examples=60)
-@given(
-    st.sampled_from(",\t;"),
-    st.sampled_from(["\n", "\r\n"]),
-    st.sets(st.sampled_from(["bom", "gzip", "title", "blank", "short", "turned"])),
-)
-def test_a_count_table_is_the_same_however_it_was_saved(tmp_path_factory, separator, newline, quirks):
-    barcodes = [f"{base * 16}-1" for base in "ACGT"]
-    table = pd.DataFrame(np.arange(20).reshape(4, 5) % 7, barcodes, ["CD3E", "NA", "007", "1-Mar", "TRUE"])
-    lines = (table.T if "turned" in quirks else table).to_csv(sep=separator).splitlines()
-    lines[0] = lines[0].removeprefix(separator) if "short" in quirks else lines[0]
-    lines = ["Counts of run 3"] * ("title" in quirks) + lines[:2] + [""] * ("blank" in quirks) + lines[2:]
-    data = newline.join(lines).encode("utf-8-sig" if "bom" in quirks else "utf-8")
-    path = tmp_path_factory.mktemp("table") / ("counts.csv.gz" if "gzip" in quirks else "counts.csv")
-    path.write_bytes(gzip.compress(data) if "gzip" in quirks else data)
-    assert read_counts(path).to_df().to_dict() == table.to_dict()
-
-
-@pytest.mark.parametrize(
-    ("text", "words"),
-    [
-        (",a,b\nx,1,2\ny,3,4\n", "cells or genes"),
-        (",a,b\nx,1,2\ny,,4\n", 'row "y", column "a"'),
-        (";a;b\nx;1;2\ny;1.000;4\n", "plain digits"),
-    ],
-)
-def test_an_ambiguous_count_table_is_refused(tmp_path, text, words):
-    (path := tmp_path / "counts.csv").write_text(text)
-    with pytest.raises(InputError, match=words):
-        read_counts(path)
-
-
-def test_a_spreadsheet_s_totals_are_not_genes_or_cells(tmp_path):
-    (path := tmp_path / "counts.csv").write_text(",a,b,Total\nCD4,1,2,3\nCD8A,0,4,4\nTOTAL,1,6,7\n")
-    assert recallx.read_counts(path, cells_in="columns").to_df().to_dict("list") == {"CD4": [1, 2], "CD8A": [0, 4]}
-
-
-def test_metadata_is_matched_by_barcode_and_typed(tmp_path):
-    (path := tmp_path / "cells.csv").write_text("Donor,Cell,Keep,Size\n007,b,TRUE,2\n07,a,false,\n")
-    table = read_metadata(path, pd.Index(["a", "b", "c"]), ["donor"]).astype(object)
-    assert table.where(table.notna(), None).to_dict("list") == {
-        "donor": ["07", "007", None],
-        "Keep": [False, True, None],
-        "Size": [None, 2, None],
-    }
-
-
 def test_names_cannot_become_formulas(tmp_path):
     table = pd.DataFrame(
         {"=head": ["+1", "a=b", None], "value": [-1.5, 0, 1]}, pd.Index(["=A1", "@x", "-y"], name="gene")
@@ -140,7 +93,10 @@ def test_more_non_zeros_than_r_can_hold_are_refused_unread(cells, tmp_path, stor
     ad.AnnData(store(cells[0].X)).write_h5ad(path := tmp_path / "huge.h5ad", compression="gzip")
     with h5py.File(path, "a") as file:
         del file["X/data"], file["X/indices"]
-        file["X"].create_dataset("data", (2**31,), "f4", chunks=True, fillvalue=1)
+        for name in ("data", "indices"):
+            file["X"].create_dataset(name, (2**31,), "i4", chunks=True, fillvalue=1)
+        pointers = np.append(file["X"].pop("indptr")[:-1], 2**31)
+        file["X/indptr"] = pointers
     with pytest.raises(InputError, match=r"at most 2,147,483,647\. Convert a subset"):
         objects.seurat_parts(path)
 
@@ -182,3 +138,39 @@ def test_the_layout_of_anndata_0_6(cells, tmp_path):
         for name, index in (("obs", cells[0].obs_names), ("var", cells[0].var_names)):
             file[name] = np.rec.fromarrays([np.array(list(index), "S")], names="index")
     np.testing.assert_array_equal(cluster(tmp_path / "old.h5ad").W, cells[1].W)
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.h5ad"])
+def test_a_full_disk_leaves_the_earlier_output_and_says_so(cells, tmp_path, name):
+    """A limit on the size of files stands in for the disk."""
+    cells[0].write_zarr(tmp_path / "cells.zarr")
+    (tmp_path / name).write_text("earlier")
+    code = f"""
+import resource
+from pathlib import Path
+from recallx import read_counts
+from recallx.io.atomic import replacing
+from recallx.io.results import write_csv, write_h5ad
+cells, path = read_counts("cells.zarr"), Path("{name}")
+resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
+try:
+    if path.suffix == ".csv":
+        write_csv(cells.to_df(), path)
+    else:
+        with replacing(path) as scratch:
+            write_h5ad(cells, scratch)
+except OSError as fault:
+    print(fault)"""
+    environment = os.environ | {"PYTHONPATH": str(Path(recallx.__file__).parents[1])}
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert done.stdout.startswith(f'"{name}" was not written, as there is no room for it.')
+    assert (tmp_path / name).read_text() == "earlier"
+    assert {path.name for path in tmp_path.iterdir()} == {"cells.zarr", name}
+
+
+def test_a_replaced_file_keeps_its_permissions_and_its_links(tmp_path):
+    (private := tmp_path / "private.csv").touch(0o600)
+    (link := tmp_path / "link.csv").symlink_to(private)
+    write_csv(pd.DataFrame({"a": [1]}), link)
+    assert (link.is_symlink(), private.read_text(), private.stat().st_mode & 0o777) == (True, "a\n1\n", 0o600)

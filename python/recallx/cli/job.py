@@ -68,10 +68,12 @@ class Job:
         return function(self.data, *positional, **{name: given[name] for name in names if given.get(name) is not None})
 
     def write_cells(self, columns: Iterable[str]) -> None:
+        from ..io.atomic import replacing
         from ..io.results import write_h5ad
 
         if (output := self.options["output"]).suffix.lower() == ".h5ad":
-            write_h5ad(self.data, self.options["input"], output)
+            with replacing(output) as scratch:
+                write_h5ad(self.data, scratch)
         else:
             self.write_table(self.data.obs[list(columns)].rename_axis("barcode"))
 
@@ -113,18 +115,17 @@ def job(
         if address := options.get("scheduler"):
             this.client = stack.enter_context(_client(address))
         if "input" in options:
-            from ..io.count_tables import read_metadata
+            from ..data.merging import add_metadata
             from ..io.matrices import opened
+            from ..io.metadata import read_metadata
 
             this.data = stack.enter_context(
                 opened(options["input"].absolute(), cells_in=options["cells_in"], dask=bool(address))
             )
             this.data.is_scratch = options["output"].suffix.lower() != ".h5ad"
             if options["metadata"]:
-                for name, column in read_metadata(
-                    options["metadata"], this.data.obs_names, filter(None, columns)
-                ).items():
-                    this.data.obs[name] = column.array
+                table = read_metadata(options["metadata"], this.data.obs_names, filter(None, columns))
+                add_metadata(this.data, table, "`metadata`")
         yield this
 
 

@@ -13,6 +13,7 @@ import scipy.sparse as sp
 from ..compute.blocks import Stack, own_copy, rows_of
 from ..compute.threads import spans, stream
 from ..errors import InputError
+from ..io.structure import check_indices, check_structure, reading
 from ..progress import track
 from .values import EXPLANATIONS, Fault, first_fault
 
@@ -28,13 +29,32 @@ class _BadValue(Exception):
     """Cell, gene, value and kind of fault. Raised where the names are not at hand, such as on a Dask worker."""
 
 
-def _checked(block: Any, first_cell: int) -> sp.csr_array:
-    block = own_copy(block)
-    at, fault = first_fault(block.data)
-    if fault != Fault.NONE:
-        cell = first_cell + int(np.searchsorted(block.indptr, at, "right")) - 1
-        raise _BadValue(cell, int(block.indices[at]), float(block.data[at]), fault)
-    return block
+@dataclass(frozen=True)
+class _Checker:
+    """Apart from `Counts`, so that a Dask worker is sent neither the matrix nor its tables."""
+
+    source: str
+    columns: np.ndarray | None
+
+    def copy(self, block: Any) -> sp.csr_array:
+        with reading(self.source):
+            if sp.issparse(block):
+                check_indices(block.indices, block.shape[1])
+            block = own_copy(block)
+        return block if self.columns is None else block[:, self.columns]
+
+    def __call__(self, block: Any, first_cell: int) -> sp.csr_array:
+        block = self.copy(block)
+        at, fault = first_fault(block.data)
+        if fault != Fault.NONE:
+            cell = first_cell + int(np.searchsorted(block.indptr, at, "right")) - 1
+            raise _BadValue(cell, int(block.indices[at]), float(block.data[at]), fault)
+        return block
+
+    def sound(self, chunk: Any) -> Any:
+        with reading(self.source):
+            check_structure(chunk)
+        return chunk
 
 
 @dataclass(frozen=True)
@@ -46,20 +66,34 @@ class Counts:
     var: pd.DataFrame
     source: str
     variable: np.ndarray  # the genes that the object marks as variable
+    columns: np.ndarray | None = None  # those of `matrix` that `var` describes, if it has other features too
 
     def map_blocks[R](self, function: Callable[[sp.csr_array, slice], R], task: str) -> Iterator[tuple[slice, R]]:
         """The rows of each block and `function(block, rows)`, in order. Blocks are checked, and may be changed.
 
         Copy small results into place as they come. A list of them would keep the memory between them from being reused.
         """
-        blocks = spans(len(self.cells), BLOCK_CELLS)
+        blocks, checked = spans(len(self.cells), BLOCK_CELLS), _Checker(self.source, self.columns)
         if self.in_dask:
-            results = _map_dask(self.matrix, function)
+            results = _map_dask(self.matrix, checked, function)
         else:
-            read = ((rows_of(self.matrix, rows), rows) for rows in blocks)
-            results = stream(lambda item: function(_checked(item[0], item[1].start), item[1]), read)
+            read = ((self._read(rows), rows) for rows in blocks)
+            results = stream(lambda item: function(checked(item[0], item[1].start), item[1]), read)
         with self._naming_bad_values():
             yield from zip(blocks, track(results, task, len(blocks)), strict=True)
+
+    def glance(self, rows: slice) -> sp.csr_array:
+        """A few cells, whose values may be anything."""
+        checker = _Checker(self.source, self.columns)
+        if not self.in_dask:
+            return checker.copy(self._read(rows))
+        with reading(self.source):
+            block = self.matrix.map_blocks(checker.sound, meta=self.matrix._meta)[rows].compute()
+        return checker.copy(block.tocsr() if sp.issparse(block) else block)
+
+    def _read(self, rows: slice) -> Any:
+        with reading(self.source):
+            return rows_of(self.matrix, rows)
 
     @contextmanager
     def _naming_bad_values(self) -> Iterator[None]:
@@ -88,19 +122,25 @@ class Counts:
         return stack.matrix()
 
 
-def _map_dask[R](array: Any, function: Callable[[sp.csr_array, slice], R]) -> Iterator[R]:
+def _map_dask[R](array: Any, checked: _Checker, function: Callable[[sp.csr_array, slice], R]) -> Iterator[R]:
     import dask
 
     @dask.delayed
     def in_blocks(function: Callable[[sp.csr_array, slice], R], chunk: Any, first: int) -> list[R]:
         chunk = chunk.tocsr() if sp.issparse(chunk) else chunk
         parts = ((rows, slice(first + rows.start, first + rows.stop)) for rows in spans(chunk.shape[0], BLOCK_CELLS))
-        return [function(_checked(rows_of(chunk, rows), cells.start), cells) for rows, cells in parts]
+        return [function(checked(rows_of(chunk, rows), cells.start), cells) for rows, cells in parts]
 
     # Blocks end where they do in memory, so sums agree to the last bit. The function is sent to each worker once.
+    array = array.map_blocks(checked.sound, meta=array._meta)
     array = array.rechunk((max(array.chunksize[0] // BLOCK_CELLS, 1) * BLOCK_CELLS, -1))
     shared, chunks = dask.delayed(function, traverse=False), array.to_delayed().ravel()
     for wave in spans(len(chunks), _DASK_WAVE):
         tasks = (in_blocks(shared, chunks[at], at * array.chunksize[0]) for at in range(wave.start, wave.stop))
-        for results in dask.compute(*tasks):
+        try:
+            computed = dask.compute(*tasks)
+        except OSError, ValueError:  # as anndata raises for a chunk that it cannot build
+            with reading(checked.source):
+                raise
+        for results in computed:
             yield from results

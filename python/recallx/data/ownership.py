@@ -30,7 +30,7 @@ def check_writable(adata: Any, columns: Iterable[str], argument: str | None = No
             raise InputError(f'`{argument}` is {name!r}. Give a name without slashes, other than "{RECORD}".')
     if getattr(adata, "is_scratch", False):  # as when it was opened from a path
         return
-    taken = [name for name in columns if name in adata.obs.columns and not _is_ours(adata, name)]
+    taken = [name for name in columns if name in adata.obs.columns and not is_ours(adata, name)]
     kind = "column" if taken else "record"
     if argument and not taken:
         taken = [name for name in columns if name in adata.uns and not is_record(adata.uns[name])]
@@ -52,6 +52,8 @@ def write_columns(adata: Any, columns: Mapping[str, Any] | pd.DataFrame) -> None
         parts.append(pd.DataFrame({"column": name, "label": _labels(adata.obs[name]) or [""]}))
     written = pd.concat(parts).astype(str).sort_values(["column", "label"], ignore_index=True)
     adata.uns[RECORD] = {"format_version": FORMAT_VERSION, "columns": written}
+    if hasattr(adata, "owner"):  # the modality of a MuData that `adata` stands in for
+        write_columns(adata.owner, columns)
 
 
 def _written(adata: Any) -> pd.DataFrame:
@@ -64,7 +66,7 @@ def _labels(column: pd.Series) -> list[str]:
     return [] if column.dtype.kind in "iuf" else [str(value) for value in column.dropna().unique()]
 
 
-def _is_ours(adata: Any, name: str) -> bool:
+def is_ours(adata: Any, name: str) -> bool:
     written = _written(adata)
     labels = written.loc[written["column"] == name, "label"]
     if labels.empty:

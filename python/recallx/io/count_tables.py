@@ -1,6 +1,9 @@
-"""Counts and cell metadata in delimited text."""
+"""Counts in delimited text."""
 
-from collections.abc import Iterable
+import itertools
+import re
+from collections import defaultdict
+from dataclasses import dataclass
 from pathlib import Path
 
 import anndata as ad
@@ -10,36 +13,178 @@ import scipy.sparse as sp
 
 from ..errors import InputError, check_choice, listing
 from ..genes.identifiers import ENSEMBL_ID
-from .tables import read_table
+from ..progress import say
+from .tables import NUMBER, read_rows, typed
+from .text import MISSING
 
 _BARCODE = r"[ACGT]{12}"
-_TOTAL = r"(grand |column |row )?(totals?|sum):?"
-_TRUTH = {"true": True, "false": False}
+# A spreadsheet's totals, and the reads that HTSeq and STAR could not assign.
+_SUMMARY = re.compile(
+    r"(grand |column |row )?(totals?|sum|mean|average):?|__.*|N_(unmapped|multimapping|noFeature|ambiguous)"
+    r"|no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique",
+    re.IGNORECASE,
+)
+# What featureCounts, Seurat, scanpy and people write beside the counts. It may be all numbers. No gene is named so.
+_ANNOTATION = re.compile(
+    r"(gene|transcript|feature|cell|exon|effective|eff)?[ _.]?"
+    r"(length|width|start|end|stop|strand|chr|chrom|chromosome|seqnames?|id|index|names?|symbols?|type|biotype)"
+    r"|gene.ids|entrez.*|(.*[ _.])?(clusters?|leiden|louvain)|batch|sample|donor|patient|replicate|condition|plate|age"
+    r"|orig.ident|n(Count|Feature)_.*|n_?(umis?|genes?|counts?|cells?|reads?)(_by_counts)?|total_counts.*|percent[._].*",
+    re.IGNORECASE,
+)
+_CORNER = re.compile(r"|.*(gene|cell|barcode|feature|symbol|name|index|sample|ensembl|unnamed).*|id|x", re.IGNORECASE)
+_MOST_STRAY_NAMES = 5
+
+
+@dataclass
+class _Sheet:
+    """A table whose values, but for "0", are codes into their `spellings`. Counts repeat, so each is parsed once."""
+
+    rows: pd.Index
+    columns: pd.Index
+    codes: sp.csr_array
+    spellings: pd.Series
+
+    def turned(self) -> _Sheet:
+        return _Sheet(self.columns, self.rows, self.codes.T.tocsr(), self.spellings)
+
+    def part(self, rows: np.ndarray, columns: np.ndarray) -> _Sheet:
+        codes = self.codes if rows.all() else self.codes[rows]
+        return _Sheet(
+            self.rows[rows], self.columns[columns], codes if columns.all() else codes[:, columns], self.spellings
+        )
+
+    def marked(self, spellings: np.ndarray) -> sp.csr_array:
+        """A matrix that gives each spelling a value."""
+        return sp.csr_array((spellings[self.codes.data], self.codes.indices, self.codes.indptr), self.codes.shape)
+
+    def text(self) -> pd.DataFrame:
+        return pd.DataFrame(self.spellings.to_numpy(object)[self.codes.toarray()], self.rows, self.columns)
 
 
 def read_count_table(path: Path, cells_in: str | None) -> ad.AnnData:
-    table = read_table(path)
-    if table.shape[1] < 2 or table.empty:
-        raise InputError(f'"{path}" holds no counts. Give a table with names in its first row and first column.')
-    rows, columns, text = pd.Index(table.iloc[:, 0].to_numpy()), table.columns[1:], table.iloc[:, 1:].to_numpy()
-    codes, spellings = pd.factorize(text.ravel())  # counts repeat, so each spelling is parsed once
-    values = pd.to_numeric(pd.Series(spellings), errors="coerce").to_numpy(np.float64)
-    # In a table of whole numbers, 1.000 is as likely a thousand as it is one.
-    unclear = np.isnan(values) | pd.Series(spellings).str.fullmatch(r"[1-9]\d{0,2}\.000").to_numpy(bool)
-    if unclear.any() and (np.isnan(values).any() or "0.000" not in spellings):
-        row, column = np.unravel_index(unclear[codes].argmax(), text.shape)
+    """Annotations of the cells and genes become `obs` and `var`. Totals are left out."""
+    if cells_in is not None:
+        check_choice("cells_in", cells_in, ("rows", "columns"))
+    corner, sheet = _read_sheet(path)
+    worded_rows, worded_columns = _worded(sheet)
+    sheet.columns = _column_names(path, corner, sheet, worded_rows, worded_columns)
+    sheet.rows = _row_names(path, corner, sheet, worded_rows, worded_columns)
+    about_columns = worded_rows | sheet.rows.str.fullmatch(_ANNOTATION)
+    about_rows = worded_columns | sheet.columns.str.fullmatch(_ANNOTATION)
+    rows = ~about_columns & ~sheet.rows.str.fullmatch(_SUMMARY)
+    columns = ~about_rows & ~sheet.columns.str.fullmatch(_SUMMARY)
+    if not rows.any() or not columns.any():
         raise InputError(
-            f'"{path}" has "{text[row, column]}" in row "{rows[row]}", column "{columns[column]}". '
+            f'"{path}" holds no counts. Write them as plain digits, with names in the first row and column.'
+        )
+    body = sheet.part(rows, columns)
+    counts = _counts(path, body)
+    obs, var = _typed(sheet.part(rows, about_rows).text()), _typed(sheet.part(about_columns, columns).text().T)
+    if (cells_in or _orientation(path, body.rows, body.columns)) == "columns":
+        counts, obs, var = counts.T.tocsr(), var, obs
+    _check_cell_names(path, obs.index)
+    if others := [*sheet.rows[~rows], *sheet.columns[~columns]]:
+        say(f'These rows and columns of "{path}" are not taken for counts: {listing(others)}.')
+    return ad.AnnData(sp.csr_matrix(counts), obs, var)
+
+
+def _read_sheet(path: Path) -> tuple[str, _Sheet]:
+    """The first name of the header, and the rest. Zeros are never held, so memory grows with the non-zeros only."""
+    lines = read_rows(path)
+    corner, *columns = next(lines)
+    code_of = defaultdict(itertools.count(1).__next__, {"0": 0})
+    rows, places, codes = [], [], []
+    for name, *values in lines:
+        row = np.fromiter(map(code_of.__getitem__, values), np.int32, len(values))
+        rows.append(name.strip())
+        places.append(np.flatnonzero(row).astype(np.int32))
+        codes.append(row[places[-1]])
+    if not rows or not columns:
+        raise InputError(f'"{path}" holds no counts. Give a table with names in its first row and first column.')
+    starts = np.cumsum([0, *map(len, codes)])
+    matrix = sp.csr_array((np.concatenate(codes), np.concatenate(places), starts), (len(rows), len(columns)))
+    sheet = _Sheet(pd.Index(rows), pd.Index(columns), matrix, pd.Series(list(code_of)).str.strip())
+    empty = sheet.marked((sheet.spellings == "").to_numpy()).sum(0) == len(rows)
+    return corner, sheet.part(np.ones(len(rows), bool), ~(empty & (sheet.columns == "")))
+
+
+def _worded(sheet: _Sheet) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and the columns that hold words and no number."""
+    numeric = sheet.spellings.str.fullmatch(NUMBER).to_numpy(bool)
+    worded = ~numeric & sheet.spellings.str.contains(r"[^\W\d]").to_numpy(bool)
+    worded &= ~sheet.spellings.str.lower().isin(MISSING).to_numpy(bool) & ~sheet.spellings.str.startswith("#").to_numpy(
+        bool
+    )
+    words, others = sheet.marked(worded), sheet.marked(~numeric)
+    n_rows, n_columns = sheet.codes.shape
+    return (others.sum(1) == n_columns) & (words.sum(1) > 0), (others.sum(0) == n_rows) & (words.sum(0) > 0)
+
+
+def _column_names(
+    path: Path, corner: str, sheet: _Sheet, worded_rows: np.ndarray, worded_columns: np.ndarray
+) -> pd.Index:
+    """The header, unless it labels groups above a row of names."""
+    names = sheet.columns[~worded_columns]
+    if len(names) and names.str.fullmatch(NUMBER).all() and not (names.is_unique and _CORNER.fullmatch(corner)):
+        raise InputError(
+            f'The first row of "{path}" ("{corner}", {listing(names, 2)}) looks like counts, not names. '
+            "Add a header that names each column, and leave its first field empty."
+        )
+    if not names.is_unique and worded_rows[0]:
+        below = pd.Index(sheet.part(np.arange(len(sheet.rows)) == 0, np.ones(len(sheet.columns), bool)).text().iloc[0])
+        if below.nunique() > sheet.columns.nunique():
+            return below.rename(None)
+    if (names == "").any():
+        raise InputError(f'A column of counts in "{path}" has no name. Name it in the header, or remove it.')
+    return sheet.columns
+
+
+def _row_names(path: Path, corner: str, sheet: _Sheet, worded_rows: np.ndarray, worded_columns: np.ndarray) -> pd.Index:
+    """The first column, unless it numbers the rows beside a column of names."""
+    names = sheet.rows[~worded_rows]
+    if len(names) and names.str.fullmatch(NUMBER).all():
+        numbers = names.astype(float)
+        if worded_columns.any() and numbers.is_monotonic_increasing and numbers[0] <= 1:
+            first = np.arange(len(sheet.columns)) == worded_columns.argmax()
+            beside = pd.Index(sheet.part(np.ones(len(sheet.rows), bool), first).text().iloc[:, 0].to_numpy())
+            if beside.nunique() > len(beside) / 2:
+                return beside
+        if not (names.is_unique and (_CORNER.fullmatch(corner) or _ANNOTATION.fullmatch(corner))):
+            raise InputError(
+                f'The first column of "{path}" ("{corner}", {listing(names, 2)}) looks like counts, not names. '
+                "Add a first column that names each row, and leave its header empty."
+            )
+    if (names == "").any():
+        raise InputError(f'A row of counts in "{path}" has no name. Name it in the first column, or remove it.')
+    return sheet.rows
+
+
+def _counts(path: Path, body: _Sheet) -> sp.csr_array:
+    values = pd.to_numeric(body.spellings, errors="coerce").to_numpy(np.float64)
+    unclear = np.isnan(values)
+    if "0.000" not in body.spellings.to_numpy(
+        object
+    ):  # among whole numbers, 1.000 is as likely a thousand as it is one
+        unclear |= body.spellings.str.fullmatch(r"[1-9]\d{0,2}\.000").to_numpy(bool)
+    if (faults := unclear[body.codes.data]).any():
+        at = int(faults.argmax())
+        row, column = (
+            body.rows[np.searchsorted(body.codes.indptr, at, "right") - 1],
+            body.columns[body.codes.indices[at]],
+        )
+        raise InputError(
+            f'"{path}" has "{body.spellings[body.codes.data[at]]}" in row "{row}", column "{column}". '
             "Write every count as plain digits, with 0 for none, and keep names to the first row and column."
         )
-    dense = values.astype(np.float32)[codes].reshape(text.shape)
-    # A spreadsheet's totals would pass for one more gene or cell.
-    kept = [~names.str.fullmatch(_TOTAL, case=False) for names in (rows, columns)]
-    counts, rows, columns = sp.csr_matrix(dense)[kept[0]][:, kept[1]], rows[kept[0]], columns[kept[1]]
-    cells_in = _orientation(path, rows, columns) if cells_in is None else cells_in
-    check_choice("cells_in", cells_in, ("rows", "columns"))
-    counts, cells, genes = (counts, rows, columns) if cells_in == "rows" else (counts.T.tocsr(), columns, rows)
-    return ad.AnnData(counts, pd.DataFrame(index=cells.astype(str)), pd.DataFrame(index=genes.astype(str)))
+    counts = body.marked(values.astype(np.float32)).copy()
+    counts.eliminate_zeros()
+    return counts
+
+
+def _typed(table: pd.DataFrame) -> pd.DataFrame:
+    table = table.loc[:, ~table.columns.duplicated()]
+    return pd.DataFrame({name or "unnamed": typed(column).array for name, column in table.items()}, table.index)
 
 
 def _orientation(path: Path, rows: pd.Index, columns: pd.Index) -> str:
@@ -55,34 +200,11 @@ def _orientation(path: Path, rows: pd.Index, columns: pd.Index) -> str:
     return "rows" if in_rows else "columns"
 
 
-def read_metadata(path: Path, cells: pd.Index, wanted: Iterable[str] = ()) -> pd.DataFrame:
-    """A table's columns for these cells, matched by the column that names the most of them.
-
-    A header is respelt as in `wanted` if it differs only in letter case. Cells without a row get missing values.
-    """
-    spelt = {name.lower(): name for name in wanted}
-    table = read_table(path, header_hint=spelt)
-    table.columns = [spelt.get(name.lower(), name) for name in table]
-    matches = [table.iloc[:, at].isin(cells).sum() for at in range(table.shape[1])]
-    if not any(matches):
-        raise InputError(f'No column of "{path}" names the cells ({listing(cells, 2)}). Use the same barcodes in both.')
-    names = pd.Index(table.iloc[:, key := int(np.argmax(matches))].to_numpy())
-    table = table.iloc[:, np.arange(table.shape[1]) != key].set_axis(names)
-    for kind, labels in (("cell", table.index), ("column", table.columns)):
-        if not labels.is_unique:
-            raise InputError(
-                f'"{path}" repeats the {kind} {listing(labels[labels.duplicated()], 1)}. Keep one of them.'
-            )
-    return pd.DataFrame({name: _typed(column) for name, column in table.items() if name}, table.index).reindex(cells)
-
-
-def _typed(column: pd.Series) -> pd.Series:
-    """Numbers and truth values where the whole column is such. 007 is a name, and stays one."""
-    column = column.mask(column.isin(["", "NA"]))
-    given = column.dropna().astype(str)
-    if len(given) and given.str.lower().isin(_TRUTH).all():
-        return given.str.lower().map(_TRUTH).astype("boolean").reindex(column.index)
-    numbers = pd.to_numeric(column, errors="coerce")
-    if numbers.nunique() == given.nunique() and numbers.count() == len(given) and not given.str.match(r"0\d").any():
-        return numbers
-    return column.astype("category")
+def _check_cell_names(path: Path, cells: pd.Index) -> None:
+    """A few other names among barcodes are annotations of a kind that is not known here."""
+    stray = cells[~cells.str.contains(_BARCODE, case=False)]
+    if 0 < len(stray) <= _MOST_STRAY_NAMES and len(stray) < len(cells) / 2:
+        raise InputError(
+            f'The cells of "{path}" are named by barcode, but for {listing(stray)}. '
+            "Remove what is not a cell, or name it as the others are."
+        )

@@ -14,7 +14,7 @@ import scipy.sparse as sp
 from ..compute.blocks import rows_of
 from ..compute.threads import spans
 from ..data.counts import BLOCK_CELLS
-from ..io.matrices import like_anndata
+from ..io.stores import like_anndata
 from .tables import from_r
 
 

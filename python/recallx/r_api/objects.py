@@ -11,7 +11,8 @@ from ..data.counts import Counts
 from ..data.ownership import RECORD, check_writable, is_record, write_columns
 from ..data.sources import find_counts
 from ..errors import InputError, warn
-from ..io.matrices import like_anndata, opened
+from ..io.matrices import opened
+from ..io.stores import like_anndata
 from .counts import fill_slots
 
 MOST_NON_ZEROS = 2**31 - 1

@@ -1,0 +1,44 @@
+"""Which features of a matrix are genes, and not antibodies, hashtags, guides or peaks."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from ..errors import InputError, listing
+from ..progress import counted, say
+
+_KIND_COLUMNS = ("feature_types", "feature_type", "type", "modality")
+_GENE_KIND = re.compile(r"gene.?expression|gex|rna", re.IGNORECASE)
+# The same columns may hold biotypes, such as protein_coding, so other kinds are known by name.
+_OTHER_KIND = re.compile(
+    r".*capture|antibod.*|protein.expression|proteins?|prot|adt|hto|custom|peaks|atac|.*(control.*|codeword)",
+    re.IGNORECASE,
+)
+# As BioLegend, BD, Cell Ranger and many labs name them. No gene is named so.
+_OTHER_NAME = re.compile(r"TotalSeq|pAbO$|[-_.](ADT|HTO)$|^(ADT|HTO)[-_.]|^(HTO|[Hh]ashtag|CMO3)[-_.]?\d+$")
+_IN_OTHER_NAMES = re.compile(r"TotalSeq|pAbO|ADT|HTO|ashtag|CMO3")  # searched first, in a tenth of the time
+
+
+def are_genes(var: pd.DataFrame) -> np.ndarray:
+    """By a column of feature types, or else by name."""
+    for at, column in enumerate(var.columns):
+        if str(column).lower() in _KIND_COLUMNS:
+            codes, kinds = pd.factorize(var.iloc[:, at])
+            genes = np.array([bool(_GENE_KIND.fullmatch(str(kind))) for kind in kinds], bool)
+            others = np.array([bool(_OTHER_KIND.fullmatch(str(kind))) for kind in kinds], bool)
+            if genes.any() or others.any():
+                return np.append(genes if genes.any() else ~others, True)[codes]
+    names = map(str, var.index.tolist())
+    return np.array([not (_IN_OTHER_NAMES.search(name) and _OTHER_NAME.search(name)) for name in names], bool)
+
+
+def check_some_genes(var: pd.DataFrame, genes: np.ndarray, source: str) -> None:
+    """Say which features are left out."""
+    if genes.all():
+        return
+    names = listing(var.index[~genes], 3)
+    others = f"{counted((~genes).sum(), 'feature')} such as antibodies, hashtags or guides ({names})"
+    if not genes.any():
+        raise InputError(f"{source} has no gene expression, only {others}. Give the counts of genes.")
+    say(f"Using gene expression only, and leaving out {others}.")
