@@ -32,13 +32,23 @@ cross_bridge <- function(seurat_obj, assay, obs, var, needed = NULL, obsm = list
   joined$annotated(c(tables, list(obsm = obsm, uns = uns)))
 }
 
-# The function keeps `counts` alive for as long as Python holds it.
 lend <- function(joined, counts, rows, cells) {
   if (anyNA(c(rows, cells)) || !identical(dim(counts), c(length(rows), length(cells)))) {
     fail("The counts of `seurat_obj` do not match its genes and cells. Build it again with CreateSeuratObject().")
   }
-  addresses <- list(rlang::obj_address(counts@x), rlang::obj_address(counts@i))
-  joined$add(addresses, as_array(counts@p), as_array(rows - 1L), as_array(cells - 1L), function() counts)
+  call_core(
+    "add_layer",
+    joined = joined, x = as_numpy(joined, counts@x), i = as_numpy(joined, counts@i), p = as_array(counts@p),
+    genes = as_array(rows - 1L), cells = as_array(cells - 1L)
+  )
+}
+
+# A view of a vector, which the function keeps alive for as long as Python holds it; or else a copy.
+as_numpy <- function(joined, values) {
+  if (!reticulate::py_to_r(joined$reads_in_place) || !is.numeric(values) || !length(values)) {
+    return(as_array(values))
+  }
+  joined$view(rlang::obj_address(values), length(values), is.double(values), function() values)
 }
 
 # NULL, if R is not built as a library, stands for the running program.
@@ -54,7 +64,15 @@ as_sparse <- function(block) {
   methods::as(block, "dgCMatrix")
 }
 
+# Matrix trusts a sparse matrix's slots, and would end the session if they did not fit.
+check_valid <- function(counts) {
+  if (inherits(counts, "sparseMatrix") && !isTRUE(fault <- methods::validObject(counts, test = TRUE))) {
+    fail("The counts of `seurat_obj` are damaged (", fault[1], "). Read them again from their source.")
+  }
+}
+
 column_blocks <- function(counts) {
+  check_valid(counts)
   values <- if (inherits(counts, "CsparseMatrix")) counts@p[-1] else seq_len(ncol(counts)) * as.double(nrow(counts))
   split(seq_len(ncol(counts)), as.integer(values %/% block_values))
 }
@@ -62,7 +80,7 @@ column_blocks <- function(counts) {
 # What clustering needs: every gene, with the variable ones marked, some metadata, a reduction and stored records.
 # `columns` lists the names of metadata columns under the argument that gave them. `labels` are further columns.
 for_clustering <- function(seurat_obj, assay, columns = list(), reduction = NULL, labels = list(), records = NULL) {
-  var <- gene_names(seurat_obj, assay)
+  var <- text_columns(gene_table(seurat_obj, assay))
   var$highly_variable <- rownames(var) %in% variable_genes(seurat_obj, assay)
   obs <- named_columns(seurat_obj, columns)
   obs[names(labels)] <- labels
@@ -78,11 +96,6 @@ named_columns <- function(seurat_obj, columns) {
   seurat_obj@meta.data[unique(as.character(unlist(columns)))]
 }
 
-gene_names <- function(seurat_obj, assay) {
-  var <- gene_table(seurat_obj, assay)
-  var[vapply(var, function(column) is.character(column) || is.factor(column), logical(1))]
-}
-
 # What expansion needs: the metadata, and the genes under all their names. A path stays a path.
 for_expansion <- function(seurat_obj, assay, model = NULL, columns = TRUE) {
   if (is.character(seurat_obj) && length(seurat_obj) == 1) {
@@ -93,10 +106,13 @@ for_expansion <- function(seurat_obj, assay, model = NULL, columns = TRUE) {
   }
   seurat_obj <- current_object(seurat_obj)
   assay <- counts_assay(seurat_obj, assay)
-  var <- gene_names(seurat_obj, assay)
+  var <- text_columns(gene_table(seurat_obj, assay))
   cross_bridge(
     seurat_obj, assay, text_as_factors(seurat_obj@meta.data[columns]), var,
-    needed = if (!is.null(model)) rownames(var)[call_core("needed_by_model", model = model, var = var)]
+    # Antibodies cross as themselves, or they would be summed with the other genes.
+    needed = if (!is.null(model)) {
+      rownames(var)[call_core("needed_by_model", model = model, var = var) | !call_core("which_are_genes", var = var)]
+    }
   )
 }
 

@@ -2,9 +2,15 @@ fail <- function(...) {
   stop(errorCondition(paste0(...), class = "recallx_error"))
 }
 
+caution <- function(...) {
+  warning(warningCondition(paste0(...), class = "recallx_warning"))
+}
+
 # The core puts its own names in backticks.
 r_words <- c(
   "`X` holds" = "The counts layer holds",
+  "`X` cannot" = "The counts layer cannot",
+  "`X` has" = "The counts layer has",
   "`adata`" = "`seurat_obj`",
   "`data`" = "`seurat_obj`",
   "`label_expansion`" = "LabelExpansion()",

@@ -1,8 +1,9 @@
 #' Convert between Seurat and AnnData
 #'
 #' The other functions convert for you. These two are for moving a whole object between R and Python. They carry
-#' raw counts, cell and gene metadata (with factors and `NA`), identities, variable features and reductions.
-#' Normalised layers and graphs are left behind, and columns of other classes, such as dates, become text.
+#' raw counts, cell and gene metadata (with factors and `NA`), identities, variable features, reductions and
+#' recallx's records. Normalised layers, graphs and features that are not genes are left behind, and columns of other
+#' classes, such as dates, become text.
 #'
 #' @param seurat_obj A Seurat object of any version. Layers split by sample are joined.
 #' @param assay The assay of raw counts: by default `"RNA"`, or the default assay if there is none of that name.
@@ -10,7 +11,8 @@
 #' @param adata A Python AnnData object, or the path of a file of counts.
 #' @param layer The layer of raw counts. By default the first of `X`, a `counts` layer and `.raw` that holds them.
 #' @return `SeuratToAnnData()` returns a Python AnnData object, in which reduction `pca` is `obsm["X_pca"]` and the
-#'   identities are `obs["active_ident"]`. `AnnDataToSeurat()` returns a Seurat object.
+#'   identities are `obs["active_ident"]`. `AnnDataToSeurat()` returns a Seurat object. Its identities are those, or the
+#'   clusters that recallx has found since.
 #' @examplesIf recallx:::python_is_chosen()
 #' adata <- SeuratToAnnData(SeuratObject::pbmc_small)
 #' AnnDataToSeurat(adata)
@@ -30,7 +32,8 @@ SeuratToAnnData <- function(seurat_obj, assay = NULL) {
     details$reductions <- lapply(seurat_obj@reductions, reduction_details)
   }
   uns <- c(list(seurat = details), encode_records(seurat_obj, names(seurat_obj@misc)))
-  core()$as_anndata(cross_bridge(seurat_obj, assay, obs, var, obsm = obsm, uns = uns))
+  adata <- call_core("as_anndata", view = cross_bridge(seurat_obj, assay, obs, var, obsm = obsm, uns = uns))
+  reticulate::r_to_py(adata, convert = FALSE)
 }
 
 reduction_details <- function(reduction) {
@@ -47,20 +50,20 @@ reduction_details <- function(reduction) {
 AnnDataToSeurat <- function(adata, layer = NULL, assay = "RNA") {
   parts <- call_core("seurat_parts", adata = adata, layer = layer, reword = identity)
   obs <- parts$obs
-  genes <- make.unique(gsub("[_|]", "-", rownames(parts$var))) # Seurat would do so too, and warn
-  p <- as.integer(parts$p)
-  x <- double(p[length(p)])
-  i <- integer(length(x))
-  parts$fill_slots(r_library(), rlang::obj_address(x), rlang::obj_address(i))
-  dims <- c(length(genes), nrow(obs))
-  counts <- methods::new("dgCMatrix", x = x, i = i, p = p, Dim = dims, Dimnames = list(genes, rownames(obs)))
+  genes <- seurat_names(rownames(parts$var))
+  counts <- methods::new("dgCMatrix")
+  for (name in c("x", "i", "p")) {
+    methods::slot(counts, name, check = FALSE) <- `dim<-`(parts$slots$take(name), NULL)
+  }
+  counts@Dim <- c(length(genes), nrow(obs))
+  counts@Dimnames <- list(genes, rownames(obs))
   seurat_obj <- seurat_around(counts, c(parts$seurat$project, "SeuratProject")[1], assay)
   made <- seurat_obj@meta.data[setdiff(names(seurat_obj@meta.data), names(obs))]
-  seurat_obj@meta.data <- cbind(made, obs[setdiff(names(obs), "active_ident")])
-  if (!is.null(obs[["active_ident"]])) {
-    seurat_obj@active.ident <- structure(as.factor(obs$active_ident), names = rownames(obs))
+  seurat_obj@meta.data <- cbind(made, obs)
+  if (!is.null(parts$identities)) {
+    seurat_obj@active.ident <- structure(as.factor(parts$identities), names = rownames(obs))
   }
-  seurat_obj@misc <- parts$records
+  seurat_obj@misc[names(parts$records)] <- parts$records
   seurat_obj <- with_gene_table(seurat_obj, assay, `rownames<-`(parts$var, genes))
   for (key in names(parts$obsm)) {
     name <- sub("^X_", "", key)

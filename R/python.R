@@ -15,7 +15,21 @@ python_release <- "3.14" # h5py has no build for 3.15 yet
 state <- new.env(parent = emptyenv())
 
 .onLoad <- function(libname, pkgname) {
-  py_require(python_requirements, python_version = ">=3.14,<3.15")
+  if (!reticulate::py_available()) {
+    py_require(python_requirements, python_version = ">=3.14,<3.15")
+  }
+}
+
+package_names <- function(requirements) {
+  sub("[][<>=!~ ].*", "", requirements)
+}
+
+# Once its Python runs, reticulate refuses a whole request that names a package which it has already, such as numpy.
+require_the_rest <- function() {
+  rest <- python_requirements[!package_names(python_requirements) %in% package_names(py_require()$packages)]
+  if (length(rest)) {
+    py_require(rest)
+  }
 }
 
 # Python starts on the first call that needs it.
@@ -23,6 +37,7 @@ core <- function() {
   if (is.null(state$core)) {
     prefer_active_conda()
     check_python_version(reticulate::py_config())
+    require_the_rest()
     state$core <- import_core()
   }
   state$core
@@ -44,7 +59,7 @@ prefer_active_conda <- function() {
     "from importlib.metadata import version; import sys; [version(name) for name in sys.argv[2:]];",
     "sys.exit(not sys.version.startswith(sys.argv[1]))"
   )
-  arguments <- c("-c", shQuote(probe), paste0(python_release, "."), sub("[<>=].*", "", python_requirements))
+  arguments <- c("-c", shQuote(probe), paste0(python_release, "."), package_names(python_requirements))
   if (file.exists(python) && system2(python, arguments, stdout = FALSE, stderr = FALSE) == 0) {
     reticulate::use_python(python, required = FALSE)
   }
@@ -61,7 +76,8 @@ check_python_version <- function(config) {
 }
 
 managed_python_remedy <- paste(
-  'Restart R with Sys.setenv(RETICULATE_PYTHON = "managed"),', "and reticulate will install what is needed."
+  'Restart R with Sys.setenv(RETICULATE_PYTHON = "managed"), and load recallx before anything starts Python.',
+  "reticulate will then install what is needed."
 )
 
 import_core <- function() {
@@ -88,10 +104,10 @@ import_core <- function() {
 call_core <- function(job, ..., reword = in_r_words) {
   arguments <- list(...)
   arguments <- Map(as_argument, arguments, names(arguments))
-  show <- function(text) cat(reword(as.character(text)))
+  show <- function(text) message(reword(as.character(text)), appendLF = FALSE)
   outcome <- reticulate::py_to_r(core()$run(job, arguments, show))
   for (text in outcome$warnings) {
-    warning(warningCondition(reword(text), class = "recallx_warning"))
+    caution(reword(text))
   }
   if (!is.null(outcome$error)) {
     fail(reword(outcome$error))

@@ -1,30 +1,8 @@
 # Reading the parts of a Seurat object of any version, and writing results back.
 
-current_object <- function(seurat_obj) {
-  if (!inherits(seurat_obj, c("Seurat", "seurat"))) {
-    fail("`seurat_obj` is a ", class(seurat_obj)[1], ". Give a Seurat object, as from CreateSeuratObject(counts).")
-  }
-  if (seurat_obj@version < "4.0.0") {
-    seurat_obj <- suppressWarnings(suppressMessages(SeuratObject::UpdateSeuratObject(seurat_obj)))
-  }
-  seurat_obj
-}
-
-# Each layer of counts, with its genes and cells. LayerData() would copy the matrix to name it.
-count_layers <- function(assay) {
-  if (!inherits(assay, "StdAssay")) {
-    counts <- assay@counts
-    return(if (ncol(counts)) list(list(matrix = counts, genes = rownames(counts), cells = colnames(counts))))
-  }
-  names <- if ("counts" %in% names(assay@layers)) "counts" else grep("^counts[.]", names(assay@layers), value = TRUE)
-  lapply(names, function(name) {
-    list(matrix = assay@layers[[name]], genes = assay@features[[name]], cells = assay@cells[[name]])
-  })
-}
-
 # SCT and integrated assays hold corrected values, so RNA comes first whatever the default assay is.
 counts_assay <- function(seurat_obj, assay) {
-  with_counts <- names(Filter(function(candidate) length(count_layers(candidate)) > 0, seurat_obj@assays))
+  with_counts <- names(Filter(has_counts, seurat_obj@assays))
   if (is.null(assay)) {
     assay <- c(intersect("RNA", with_counts), DefaultAssay(seurat_obj))[1]
   }
@@ -56,7 +34,8 @@ cells_of <- function(seurat_obj) {
   rownames(seurat_obj@meta.data)
 }
 
-# Records the call as Seurat's own functions do, from the arguments of the calling function.
+# Records the call as Seurat's own functions do, from the arguments of the calling function, and returns the
+# kind of object that was given.
 log_command <- function(seurat_obj, name, assay, frame = parent.frame()) {
   params <- mget(setdiff(names(formals(get(name))), c("seurat_obj", "model", "contigs", "cells")), frame)
   seurat_obj@commands[[paste(name, assay, sep = ".")]] <- methods::new(
@@ -64,7 +43,7 @@ log_command <- function(seurat_obj, name, assay, frame = parent.frame()) {
     name = paste(name, assay, sep = "."), time.stamp = Sys.time(), assay.used = assay,
     call.string = paste0(name, "(seurat_obj)"), params = Filter(Negate(is.null), params)
   )
-  seurat_obj
+  as_given(seurat_obj)
 }
 
 idents_of <- function(seurat_obj) {
@@ -75,7 +54,26 @@ gene_table <- function(seurat_obj, assay) {
   assay <- seurat_obj@assays[[assay]]
   table <- list2DF(as.list(if (inherits(assay, "StdAssay")) assay@meta.data else assay@meta.features), nrow(assay))
   rownames(table) <- rownames(assay)
+  # The row names are tied to the counts, and the table is not.
+  text <- text_columns(table)
+  example <- if (ncol(text)) call_core("gene_contradiction", var = text)
+  if (!is.null(example)) {
+    caution(
+      "The table of genes contradicts their names, and is ignored: ", example, ". Subsetting an assay can scramble ",
+      "it. If the names are what is wrong, build the object again."
+    )
+    table <- table[0]
+  }
+  if (length(others <- other_features_of(assay))) {
+    table$feature_types <- factor(ifelse(rownames(table) %in% others, "Antibody Capture", "Gene Expression"))
+  }
   table
+}
+
+# Seurat's notes on variable features say nothing of which genes they are.
+text_columns <- function(table) {
+  text <- vapply(table, function(column) is.character(column) || is.factor(column), logical(1))
+  table[text & names(table) != "var.features"]
 }
 
 # A list of one named column.

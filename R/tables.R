@@ -37,10 +37,13 @@ encode_record <- function(value) {
   if (is.list(value)) {
     return(lapply(value, encode_record))
   }
-  if (is.null(value) || is.array(value)) {
+  if (is.null(value) || length(dim(value)) > 1) {
     return(unname(value))
   }
-  if (length(value) == 1 && !is.factor(value)) unname(value) else encode_column(value)
+  if (length(value) != 1 || is.object(value) || is.array(value)) {
+    return(encode_column(value))
+  }
+  if (is.double(value) || !is.na(value)) unname(value)
 }
 
 from_core <- function(value) {
@@ -57,7 +60,7 @@ from_core <- function(value) {
   column <- as.vector(unlist(value$values), if (type == "factor") "integer" else type)
   column[as.vector(value$missing)] <- NA
   if (type != "factor") {
-    return(column)
+    return(if (isTRUE(value$keep_dim)) as_array(column) else column)
   }
   structure(column, levels = as.character(unlist(value$levels)), class = c(if (value$ordered) "ordered", "factor"))
 }

@@ -103,7 +103,7 @@ def test_more_non_zeros_than_r_can_hold_are_refused_unread(cells, tmp_path, stor
 
 def test_the_non_zeros_of_a_dense_matrix_are_counted_for_r(monkeypatch):
     monkeypatch.setattr(objects, "MOST_NON_ZEROS", 1000)
-    assert objects.seurat_parts(ad.AnnData(np.eye(1000)))["p"].max() == 1000
+    assert objects.seurat_parts(ad.AnnData(np.eye(1000)))["slots"].take("p").max() == 1000
     with pytest.raises(InputError, match="at most 1,000"):
         objects.seurat_parts(ad.AnnData(np.eye(1001)))
 

@@ -8,7 +8,7 @@ test_that("errors name R's arguments", {
   refuses(clusters_of(three, reduction = "harmony"), '`reduction` is "harmony"')
   refuses(clusters_of(three, keep_gradients = TRUE, strategy = "resolution"), 'or use `strategy = "merge"`')
   refuses(clusters_of(three[, 1:10]), "`seurat_obj` has 10 cells")
-  refuses(clusters_of(counts_of(three)), "`seurat_obj` is a dgCMatrix")
+  refuses(clusters_of(list(three)), "`seurat_obj` is a list")
   refuses(FindMarkersRecall(three, "T", group.by = "truth", verbose = FALSE), '`ident.1` is "T"')
   refuses(clusters_of(CreateSeuratObject(log1p(counts_of(three)))), "The counts layer holds")
 })
@@ -23,7 +23,9 @@ test_that("a warning is an R condition, and catching it leaves Python usable", {
 })
 
 test_that("progress is shown on request", {
-  expect_output(FindClustersRecall(three), "3 clusters")
+  expect_match(toString(capture_messages(FindClustersRecall(three))), "3 (clusters|types)")
+  expect_silent(suppressMessages(FindClustersRecall(three)))
+  expect_s3_class(tryCatch(FindClustersRecall(three), message = identity), "message")
   expect_silent(FindClustersRecall(three, verbose = FALSE))
 })
 

@@ -44,3 +44,46 @@ test_that("a converted object is the one that Seurat itself would build", {
     expect_identical(seurat_around(counts, "cells", "RNA"), SeuratObject::CreateSeuratObject(counts, project = "cells"))
   }
 })
+
+test_that("awkward columns can be saved, and come back under their names", {
+  object <- three
+  object@meta.data[c("note", "CD4/CD8")] <- list(NA_character_, 1.5)
+  path <- withr::local_tempfile(fileext = ".h5ad")
+  expect_warning(SeuratToAnnData(object)$write_h5ad(path), '"CD4/CD8", so it is "CD4_CD8"')
+  back <- AnnDataToSeurat(path)@meta.data
+  expect_identical(back[["CD4/CD8"]], rep(1.5, ncol(three)))
+  expect_true("note" %in% names(back) && all(is.na(back$note)))
+})
+
+test_that("any record crosses both ways, also through a file", {
+  record <- list(
+    format_version = 2L, name = "a", share = 1, flag = TRUE, one = array("only"), none = character(),
+    genes = c("x", "y"), W = matrix(1:6 / 2, 2), empty = matrix(0, 0, 3),
+    inner = list(
+      table = data.frame(n = c(1L, NA), kind = factor(c("b", "a"), c("b", "a")), row.names = c("0", "1.1")),
+      rowless = data.frame(gene = character(), W = double())
+    )
+  )
+  object <- three
+  object@misc <- list(ours = record, theirs = sum)
+  path <- withr::local_tempfile(fileext = ".h5ad")
+  SeuratToAnnData(object)$write_h5ad(path)
+  for (back in list(AnnDataToSeurat(SeuratToAnnData(object)), AnnDataToSeurat(path))) {
+    expect_named(back@misc, "ours")
+    expect_mapequal(back@misc$ours$inner, record$inner)
+    expect_mapequal(back@misc$ours[names(back@misc$ours) != "inner"], record[names(record) != "inner"])
+  }
+})
+
+test_that("a clustering made in Python sets the identities and can be plotted, and renamed identities stay", {
+  adata <- SeuratToAnnData(three)
+  reticulate::import("recallx", convert = FALSE)$find_clusters(adata, verbose = FALSE)
+  back <- AnnDataToSeurat(adata)
+  own <- FindClustersRecall(three, verbose = FALSE)
+  expect_identical(Idents(back), Idents(own))
+  expect_equal(PlotVerdicts(back)$data, PlotVerdicts(own)$data)
+  renamed <- RenameIdents(own, "0" = "B cells")
+  expect_identical(Idents(AnnDataToSeurat(SeuratToAnnData(renamed))), Idents(renamed))
+  stored <- reticulate::import("recallx")$ClusterResult$from_anndata(SeuratToAnnData(renamed))
+  expect_equal(stored$n_clusters, 3)
+})

@@ -21,7 +21,7 @@ test_that("every scxpand model reproduces its predictions, in memory and streame
 })
 
 test_that("a prediction adds its columns and record, leaves other lineages out, and changes nothing else", {
-  expect_output(scored <- PredictExpansion(t_cells), "pan_cancer_autoencoder")
+  expect_match(toString(capture_messages(scored <- PredictExpansion(t_cells))), "pan_cancer_autoencoder")
   expect_gt(mean(is.na(scored$expansion_prediction) == is.na(t_cells$expansion)), 0.98)
   expect_identical(levels(scored$expansion_prediction), c("non-expanded", "expanded"))
   expect_identical(Misc(scored, "expansion_prediction")$model, "baseline")

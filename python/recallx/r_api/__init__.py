@@ -11,7 +11,6 @@ import recallx
 from ..errors import InputError
 from . import models, objects, results
 from .counts import Layers as Layers
-from .counts import as_anndata as as_anndata
 from .counts import cells_only as cells_only
 from .tables import from_r, to_r
 
@@ -28,14 +27,14 @@ class _Console(io.TextIOBase):
 
 
 def run(job: str, arguments: dict[str, Any], show: Callable[[str], None]) -> dict[str, Any]:
-    """Call a function of the core. Its error and warnings are returned: R must not signal across Python's frames."""
+    """Call a function of the core. Its error and warnings are returned: they must not unwind Python's frames."""
     value = error = None
     with warnings.catch_warnings(record=True) as caught, redirect_stderr(_Console(show)):
         warnings.simplefilter("always", recallx.RecallxWarning)
         try:
             function = next(getattr(home, job) for home in (objects, models, results, recallx) if hasattr(home, job))
             value = to_r(results.as_plain(function(**{name: from_r(given) for name, given in dict(arguments).items()})))
-        except InputError as fault:
+        except (InputError, OSError) as fault:
             error = str(fault)
     said = [str(warning.message) for warning in caught if issubclass(warning.category, UserWarning | RuntimeWarning)]
     return {"value": value, "error": error, "warnings": list(dict.fromkeys(said))}

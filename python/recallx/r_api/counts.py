@@ -1,9 +1,10 @@
-"""A Seurat object's counts, read and written where they lie in R's memory.
+"""A Seurat object's counts, read where they lie in R's memory and never written.
 
 reticulate would copy every vector that has no dimensions, which takes several times as long as a prediction.
 """
 
 import ctypes
+from functools import cache
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -11,25 +12,25 @@ import anndata as ad
 import numpy as np
 import scipy.sparse as sp
 
-from ..compute.blocks import rows_of
+from ..compute.blocks import Stack, own_copy, rows_of
 from ..compute.threads import spans
 from ..data.counts import BLOCK_CELLS
 from ..io.stores import like_anndata
+from ..io.structure import check_indices, check_pointers, reading
 from .tables import from_r
 
+_SOURCE = "The counts layer"
 
-def _memory(data_of: Any, address: str, kind: Any) -> Any:
-    """The values of the R vector at an address. `data_of` is an accessor of R's public C interface."""
+
+@cache
+def _accessor(r_library: str | None) -> Any:
+    """DATAPTR_RO of R's public C interface, if that can be loaded."""
+    try:
+        data_of = ctypes.CDLL(r_library).DATAPTR_RO
+    except OSError, AttributeError, TypeError:
+        return None
     data_of.argtypes, data_of.restype = [ctypes.c_void_p], ctypes.c_void_p
-    return kind.from_address(data_of(int(address, 16)))
-
-
-def fill_slots(matrix: sp.csr_array, r_library: str | None, x: str, i: str) -> None:
-    """Write the values and indices into two new R vectors of their length, at these addresses."""
-    r = ctypes.CDLL(r_library)
-    if matrix.nnz:
-        np.frombuffer(_memory(r.REAL, x, ctypes.c_double * matrix.nnz), np.float64)[:] = matrix.data
-        np.frombuffer(_memory(r.INTEGER, i, ctypes.c_int * matrix.nnz), np.int32)[:] = matrix.indices
+    return data_of
 
 
 class _Part(NamedTuple):
@@ -44,23 +45,34 @@ class Layers:
 
     def __init__(self, cells: int, genes: int, r_library: str | None) -> None:
         self.shape, self._parts = (cells, genes), list[_Part]()
-        self._data_of = ctypes.CDLL(r_library).DATAPTR_RO
+        self._data_of = _accessor(r_library)
+        self.reads_in_place = self._data_of is not None
 
-    def add(self, addresses: list[str], p: np.ndarray, genes: np.ndarray, cells: np.ndarray, owner: Any) -> None:
-        """The addresses of a matrix's slots x and i, its slot p, and where its rows and columns belong.
+    def view(self, address: str, length: int, is_double: bool, owner: Any) -> np.ndarray:
+        """R neither frees nor changes the vector at `address` while Python holds `owner`, and the array holds it."""
+        kind: Any = ctypes.c_double if is_double else ctypes.c_int
+        memory = (kind * int(length)).from_address(self._data_of(int(address, 16)))
+        memory.owner = owner
+        return np.frombuffer(memoryview(memory).toreadonly(), kind)
 
-        R neither frees nor changes the matrix while Python holds `owner`, and each array holds it.
-        """
-
-        def view(address: str, kind: Any) -> np.ndarray:
-            memory = _memory(self._data_of, address, kind * int(p[-1]))
-            memory.owner = owner
-            return np.frombuffer(memoryview(memory).toreadonly(), kind)
-
+    def add(self, x: np.ndarray, i: np.ndarray, p: np.ndarray, genes: np.ndarray, cells: np.ndarray) -> None:
+        """A matrix's slots, and where its rows and columns belong. Matrix allows slots that are longer than needed."""
         counts = sp.csr_array((len(cells), len(genes)))
-        counts.data, counts.indices = map(view, addresses, (ctypes.c_double, ctypes.c_int), strict=True)
-        counts.indptr, in_place = p.copy(), np.array_equal(genes, np.arange(len(genes)))
+        stored = p[-1] if len(p) and len(x) == len(i) else None
+        counts.data, counts.indices, counts.indptr = x[:stored], i[:stored], p.copy()
+        with reading(_SOURCE):
+            check_pointers(counts, len(cells))
+        in_place = np.array_equal(genes, np.arange(self.shape[1]))
         self._parts.append(_Part(counts, None if in_place else genes.copy(), np.sort(cells), np.argsort(cells)))
+
+    def in_memory(self) -> sp.csr_array:
+        stack = Stack(self.shape)
+        for rows in spans(self.shape[0], BLOCK_CELLS):
+            with reading(_SOURCE):
+                check_indices((block := self[rows]).indices, self.shape[1])
+            block = own_copy(block)
+            stack.add(rows, block.data, block.indices, block.indptr)
+        return stack.matrix()
 
     def __getitem__(self, rows: slice) -> sp.csr_array:
         block, pieces, homes = sp.csr_array((rows.stop - rows.start, self.shape[1])), [], []
@@ -81,6 +93,8 @@ class Layers:
         taken = rows_of(counts, slice(own[0], own[-1] + 1)) if (np.diff(own) == 1).all() else counts[own]
         piece = sp.csr_array((len(own), self.shape[1]))
         piece.data, piece.indptr = taken.data, taken.indptr
+        if genes is not None:
+            check_indices(taken.indices, len(genes))
         piece.indices = taken.indices if genes is None else genes[taken.indices]
         return piece
 
@@ -97,9 +111,3 @@ def cells_only(obs: dict[str, Any], uns: dict[str, Any]) -> ad.AnnData:
     cells = ad.AnnData(obs=from_r(obs), uns=from_r(uns) or {})
     cells.is_scratch = True
     return cells
-
-
-def as_anndata(view: SimpleNamespace) -> ad.AnnData:
-    """With its own copy of the counts."""
-    blocks = [view.X[rows].astype(np.float32) for rows in spans(view.n_obs, 16 * BLOCK_CELLS)]
-    return ad.AnnData(sp.csr_matrix(sp.vstack(blocks)), view.obs, view.var, uns=view.uns, obsm=view.obsm)

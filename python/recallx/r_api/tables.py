@@ -20,16 +20,22 @@ def to_r(value: Any) -> Any:
         return _encode(pd.Series(value))
     if hasattr(value, "_asdict"):
         return to_r(value._asdict())
-    if isinstance(value, dict):
+    if isinstance(value, dict) and ".type" not in value:
         return {str(key): to_r(item) for key, item in value.items()}
-    return value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, list | tuple):
+        return [to_r(item) for item in value]
+    if isinstance(value, pd.api.extensions.ExtensionArray):
+        return _encode(pd.Series(value))
+    return value.item() if isinstance(value, np.generic | np.ndarray) and value.ndim == 0 else value
 
 
 def from_r(value: Any) -> Any:
+    if isinstance(value, list):
+        return [from_r(item) for item in value]
     if not isinstance(value, dict):
         return value
     if value.get(".type") == "table":
-        columns = dict(zip(value["names"], map(_decode, value["columns"]), strict=True))
+        columns = dict(zip(value["names"], map(_decode_column, value["columns"]), strict=True))
         return pd.DataFrame(columns, index=value["rows"] or None)
     return _decode(value) if ".type" in value else {key: from_r(item) for key, item in value.items()}
 
@@ -54,6 +60,11 @@ def _encode(column: pd.Series) -> dict[str, Any]:
     else:
         kind, values = "character", _text(column)
     return {".type": kind, "values": values, "missing": missing}
+
+
+def _decode_column(column: dict[str, Any]) -> Any:
+    """Text keeps its type even if it is all missing."""
+    return pd.array(_decode(column), "str") if column[".type"] == "character" else _decode(column)
 
 
 def _decode(column: dict[str, Any]) -> Any:
