@@ -73,21 +73,6 @@ AnnDataToSeurat <- function(adata, layer = NULL, assay = "RNA") {
   seurat_obj
 }
 
-# CreateSeuratObject() would copy the counts several times, so it is given zeros.
-seurat_around <- function(counts, project, assay) {
-  zeros <- methods::new("dgCMatrix", p = integer(ncol(counts) + 1), Dim = dim(counts), Dimnames = dimnames(counts))
-  seurat_obj <- SeuratObject::CreateSeuratObject(zeros, project = project, assay = assay)
-  seurat_obj@meta.data[paste0(c("nCount_", "nFeature_"), assay)] <- list(unname(colSums(counts)), diff(counts@p))
-  own <- seurat_obj@assays[[assay]]
-  if (inherits(own, "Assay5")) {
-    own@layers$counts <- `dimnames<-`(counts, dimnames(own@layers$counts))
-  } else {
-    own@counts <- own@data <- `dimnames<-`(counts, dimnames(own@counts))
-  }
-  seurat_obj@assays[[assay]] <- own
-  seurat_obj
-}
-
 with_gene_table <- function(seurat_obj, assay, var) {
   rank <- if (is.null(var[["highly_variable_rank"]])) seq_len(nrow(var)) else var$highly_variable_rank
   chosen <- rownames(var)[order(rank)][var$highly_variable[order(rank)]]

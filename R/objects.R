@@ -21,6 +21,33 @@ current_object <- function(seurat_obj) {
   seurat_around(counts, "SeuratProject", "RNA")
 }
 
+# What CreateSeuratObject() gives. It would copy the counts several times, and parse the cells' names one by one.
+seurat_around <- function(counts, project, assay) {
+  zeros <- methods::new("dgCMatrix", p = integer(ncol(counts) + 1), Dim = dim(counts), Dimnames = dimnames(counts))
+  if (identical(getOption("Seurat.object.assay.version"), "v5")) {
+    own <- SeuratObject::CreateAssay5Object(zeros)
+    own@layers$counts <- `dimnames<-`(counts, dimnames(own@layers$counts))
+  } else {
+    own <- SeuratObject::CreateAssayObject(zeros)
+    own@counts <- own@data <- `dimnames<-`(counts, dimnames(own@counts))
+  }
+  own@key <- paste0(gsub("[^[:alnum:]]", "", tolower(assay)), "_")
+  prefixes <- sub("_.*", "", colnames(counts))
+  are_samples <- length(unique(prefixes)) < min(101, ncol(counts))
+  idents <- factor(if (are_samples) prefixes else rep(project, ncol(counts)))
+  obs <- data.frame(orig.ident = idents, row.names = colnames(counts))
+  obs[paste0(c("nCount_", "nFeature_"), assay)] <- list(unname(colSums(counts)), diff(counts@p))
+  seurat_of(structure(list(own), names = assay), obs, idents, project)
+}
+
+seurat_of <- function(assays, obs, idents, project) {
+  methods::new(
+    "Seurat",
+    assays = assays, active.assay = names(assays), meta.data = obs, project.name = project,
+    active.ident = structure(idents, names = rownames(obs)), version = package_version(getNamespaceVersion("SeuratObject")[[1]])
+  )
+}
+
 # Seurat would change them so too, and warn.
 seurat_names <- function(genes) {
   make.unique(gsub("[_|]", "-", genes))
@@ -58,11 +85,7 @@ from_experiment <- function(experiment) {
   assay <- methods::new("Assay", counts = counts, data = counts, meta.features = var, key = "rna_")
   assay@var.features <- rownames(var)[var[["highly_variable"]] %in% TRUE]
   labels <- as.factor(if (is.null(obs[["label"]])) rep("all", nrow(obs)) else obs[["label"]])
-  seurat_obj <- methods::new(
-    "Seurat",
-    assays = list(RNA = assay), meta.data = obs, active.assay = "RNA", project.name = "SeuratProject",
-    active.ident = structure(labels, names = rownames(obs)), version = package_version(getNamespaceVersion("SeuratObject"))
-  )
+  seurat_obj <- seurat_of(list(RNA = assay), obs, labels, "SeuratProject")
   if (inherits(experiment, "SingleCellExperiment")) {
     for (name in SingleCellExperiment::reducedDimNames(experiment)) {
       embedding <- `rownames<-`(as.matrix(SingleCellExperiment::reducedDim(experiment, name)), rownames(obs))

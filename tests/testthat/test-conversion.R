@@ -41,7 +41,10 @@ test_that("a converted object is the one that Seurat itself would build", {
   counts <- counts_of(three)
   for (version in c("v3", if (inherits(three[["RNA"]], "Assay5")) "v5")) {
     withr::local_options(Seurat.object.assay.version = version)
-    expect_identical(seurat_around(counts, "cells", "RNA"), SeuratObject::CreateSeuratObject(counts, project = "cells"))
+    for (cells in list(colnames(counts), paste0(c("b_", "a_"), colnames(counts)))) {
+      named <- `colnames<-`(counts, cells)
+      expect_identical(seurat_around(named, "cells", "RNA"), SeuratObject::CreateSeuratObject(named, project = "cells"))
+    }
   }
 })
 
