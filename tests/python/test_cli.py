@@ -55,7 +55,10 @@ def test_metadata_comes_from_a_table(run, adata):
         ("cluster cells.h5ad -o cells.h5ad", "replace it with --force"),
         ("cluster cells.h5ad -o out.csv --null-method nb", '--null-method is "nb"'),
         ("cluster cells.h5ad -o out.csv --keep-gradients --strategy resolution", "use --strategy merge"),
-        ("cluster cells.h5ad -o out.csv --method countsplit --batch-key batch", "has no --use-rep, --batch-key"),
+        (
+            "cluster cells.h5ad -o out.csv --method countsplit --batch-key batch",
+            "--batch-key has no effect with --method countsplit",
+        ),
         ("markers cells.h5ad truth T -o out.csv", 'GROUP is "T"'),
         ("cluster cells.h5ad", "--output"),
     ],

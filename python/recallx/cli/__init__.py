@@ -8,6 +8,7 @@ import typer
 from ..errors import InputError
 from ..version import __version__
 from . import clusters, demo, expansion, training
+from .invocation import Command, with_shared_options
 from .wording import in_options
 
 app = typer.Typer(
@@ -18,7 +19,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (*clusters.COMMANDS, *expansion.COMMANDS, *training.COMMANDS, demo.demo):
-    app.command()(command)
+    app.command(cls=Command)(with_shared_options(command))
 
 
 def _show_version(asked: bool) -> None:

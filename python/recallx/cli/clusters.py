@@ -1,12 +1,13 @@
 """recallx cluster, check and markers."""
 
+from collections.abc import Callable
+from inspect import signature
 from typing import Annotated, Any, Literal
 
 import typer
 
 import recallx
 
-from ..errors import InputError
 from .job import (
     CellOutput,
     CellsIn,
@@ -30,7 +31,9 @@ Rate = Annotated[float, option("The false discovery rate.")]
 Dims = Annotated[int | None, option("The number of components. By default, those above the noise.")]
 TopGenes = Annotated[int, option("How many variable genes to find, if the input marks none.")]
 Embedding = Annotated[str | None, option("A key of obsm to propose clusters from, such as X_harmony.")]
-Batch = Annotated[str | None, option("A metadata column whose effect must not count.")]
+Batch = Annotated[
+    str | None, option("A metadata column whose effect must not count, or none. For several samples, sample.")
+]
 Gradients = Annotated[bool, option("Also keep splits that have markers but no gap.", "--keep-gradients")]
 GroupBy = Annotated[str, typer.Argument(help="The metadata column of the clusters.")]
 
@@ -66,9 +69,34 @@ def cluster(
 ) -> None:
     """Find the clusters that real genes support."""
     with job(locals(), columns=[batch_key]) as this:
-        if method == "countsplit" and (use_rep or batch_key or keep_gradients):
-            raise InputError("Count splitting has no `use_rep`, `batch_key` or `keep_gradients`. Leave them out.")
-        _finish(this, this.call(recallx.find_clusters if method == "recall" else recallx.find_clusters_countsplit))
+        function = recallx.find_clusters if method == "recall" else recallx.find_clusters_countsplit
+        _refuse_idle(this, function)
+        _choose_batch(this)
+        _finish(this, this.call(function))
+
+
+def _refuse_idle(this: Job, function: Callable[..., Any]) -> None:
+    options = this.options
+    if options["method"] == "countsplit":
+        lacking = [name for name in _arguments(recallx.find_clusters) if name not in _arguments(function)]
+        this.refuse(lacking, "with `method=countsplit`")
+    elif options["strategy"] == "merge":
+        this.refuse(["reduction_percentage"], "without `strategy=resolution`")
+    if options["algorithm"] == "kmeans":
+        this.refuse(["resolution_start", "reduction_percentage"], "with `algorithm=kmeans`")
+    else:
+        this.refuse(["num_clusters_start"], "without `algorithm=kmeans`")
+
+
+def _choose_batch(this: Job) -> None:
+    if this.options["batch_key"] == "none" and "none" not in this.data.obs.columns:
+        this.options["batch_key"] = None
+    elif not this.options["batch_key"] and len(this.samples) > 1 and this.options.get("method") != "countsplit":
+        this.options["batch_key"] = "sample"
+
+
+def _arguments(function: Callable[..., Any]) -> list[str]:
+    return list(signature(function).parameters)
 
 
 def check(
@@ -95,6 +123,7 @@ def check(
 ) -> None:
     """Test clusters that you already have, print the verdicts, and merge those that fail."""
     with job(locals(), columns=[groupby, batch_key]) as this:
+        _choose_batch(this)
         _finish(this, result := this.call(recallx.check_clusters))
         if len(result.pairs):
             print(result.pairs.round(2).to_string(index=False))
@@ -132,6 +161,7 @@ def markers(
 
 def _finish(this: Job, result: Any) -> None:
     this.write_cells([result.labels.name])
+    this.write_tables({name: getattr(result, name) for name in ("pairs", "markers", "history")})
     this.options |= {
         name: result.settings[name] for name in ("strategy", "null_method", "dims") if name in result.settings
     }

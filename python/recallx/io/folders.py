@@ -60,7 +60,7 @@ def _counts_at(path: Path) -> list[Path]:
     return _counts_in(path) if path.is_dir() else [path]
 
 
-def files_read(given: str | os.PathLike) -> list[Path]:
+def counts_files(given: str | os.PathLike) -> list[Path]:
     """The files, or the Zarr store, that hold the counts of a path."""
     path = locate(given)
     return [path, *companions(path).values()] if is_matrix_market(path) else [path]

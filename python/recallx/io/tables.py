@@ -6,7 +6,7 @@ import os
 import re
 import zlib
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Generator, Iterator
 from pathlib import Path
 
 import pandas as pd
@@ -35,7 +35,7 @@ def read_table(path: str | os.PathLike, *, header_hint: Collection[str] = ()) ->
     return table.loc[:, [bool(name) or table.iloc[:, at].any() for at, name in enumerate(names)]]
 
 
-def read_rows(path: str | os.PathLike, *, header_hint: Collection[str] = ()) -> Iterator[list[str]]:
+def read_rows(path: str | os.PathLike, *, header_hint: Collection[str] = ()) -> Generator[list[str]]:
     """The header of a UTF-8 table, which may be compressed, and then its rows, all of one length.
 
     Commas, tabs, semicolons or spaces separate the values. Blank rows and titles above the header are skipped. The
