@@ -14,6 +14,7 @@ from recallx import InputError, RecallxWarning, read_counts
 from recallx.data.merging import add_metadata
 from recallx.data.sources import find_counts
 from recallx.genes.identifiers import _table
+from recallx.io.columns import typed
 from recallx.io.metadata import read_metadata
 
 
@@ -41,6 +42,7 @@ def test_a_count_table_is_the_same_however_it_was_saved(tmp_path_factory, separa
         (",a,b\nx,1,2\ny,3,4\n", "cells or genes"),
         (",a,b\nx,1,2\ny,,4\n", 'row "y", column "a"'),
         (";a;b\nx;1;2\ny;1.000;4\n", "plain digits"),
+        (";a;b\nx;1;2\ny;1.200;4\n", "plain digits"),
     ],
 )
 def test_an_ambiguous_count_table_is_refused(tmp_path, text, words):
@@ -117,6 +119,7 @@ def test_no_gene_is_taken_for_an_annotation_or_an_antibody(tmp_path):
         (f",{'A' * 16},{'C' * 16},{'G' * 16},mystery\nCD4,1,2,3,700\n", 'but for "mystery"'),
         (",a,b\nCD4,1,2\nCD8A,NA,NA\n", 'row "CD8A"'),
         (",a,b\nCD4,1,2\nCD8A,1\n", "Line 3"),
+        ("Chr,a\nchr1,1\nchr1,2\nchr1,0\n", "keeps repeating"),
     ],
 )
 def test_a_table_that_could_be_misread_is_refused(tmp_path, text, words):
@@ -156,3 +159,25 @@ def test_a_correction_keeps_the_earlier_values(three_cells, tmp_path):
 def test_metadata_that_would_lose_something_is_refused(three_cells, tmp_path, text, words):
     with pytest.raises(InputError, match=words):
         add(three_cells, tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("0,5|1200|2,25", [0.5, 1200, 2.25]),
+        ("1,200.5|3", [1200.5, 3]),
+        ("1.200,5|1 300", [1200.5, 1300]),
+        ("1.125|2.250", [1.125, 2.25]),
+        ("2|n/a|#N/A|1e3", [2, 1000]),
+        ("3.1|3.10", ["3.1", "3.10"]),
+        ("None|IFN|NA", ["None", "IFN"]),
+    ],
+)
+def test_numbers_are_read_as_each_country_writes_them(text, values):
+    assert typed(pd.Series(text.split("|"), dtype=object)).dropna().tolist() == values
+
+
+@pytest.mark.parametrize("text", ["1,200", "1.200"])
+def test_a_number_with_two_readings_stays_text(text):
+    with pytest.warns(RecallxWarning, match="thousands or decimals"):
+        assert typed(pd.Series([text, "31"], dtype=object)).tolist() == [text, "31"]

@@ -17,10 +17,11 @@ from anndata.utils import make_index_unique
 from ..compute.blocks import Stack
 from ..compute.threads import running
 from ..errors import InputError, listing, warn
+from ..io.columns import typed
 from ..io.folders import locate
 from ..io.matrices import opened
 from ..io.metadata import read_metadata
-from ..io.tables import NUMBER, is_table, read_rows, read_table, typed
+from ..io.tables import NUMBER, is_table, read_rows, read_table
 from ..progress import counted, say
 from .merging import add_metadata, set_aside
 from .metadata import as_table

@@ -14,7 +14,8 @@ import scipy.sparse as sp
 from ..errors import InputError, check_choice, listing
 from ..genes.identifiers import ENSEMBL_ID
 from ..progress import say
-from .tables import NUMBER, read_rows, typed
+from .columns import typed
+from .tables import NUMBER, read_rows
 from .text import MISSING
 
 _BARCODE = r"[ACGT]{12}"
@@ -153,8 +154,10 @@ def _row_names(path: Path, corner: str, sheet: _Sheet, worded_rows: np.ndarray, 
         if not (names.is_unique and (_CORNER.fullmatch(corner) or _ANNOTATION.fullmatch(corner))):
             raise InputError(
                 f'The first column of "{path}" ("{corner}", {listing(names, 2)}) looks like counts, not names. '
-                "Add a first column that names each row, and leave its header empty."
+                "Put the names of the rows first, under an empty header."
             )
+    if names.nunique() < len(names) / 2:
+        raise InputError(f'The first column of "{path}" ("{corner}") keeps repeating itself. Put the names first.')
     if (names == "").any():
         raise InputError(f'A row of counts in "{path}" has no name. Name it in the first column, or remove it.')
     return sheet.rows
@@ -162,11 +165,10 @@ def _row_names(path: Path, corner: str, sheet: _Sheet, worded_rows: np.ndarray, 
 
 def _counts(path: Path, body: _Sheet) -> sp.csr_array:
     values = pd.to_numeric(body.spellings, errors="coerce").to_numpy(np.float64)
-    unclear = np.isnan(values)
-    if "0.000" not in body.spellings.to_numpy(
-        object
-    ):  # among whole numbers, 1.000 is as likely a thousand as it is one
-        unclear |= body.spellings.str.fullmatch(r"[1-9]\d{0,2}\.000").to_numpy(bool)
+    # Among whole numbers, 1.200 is more likely to have thousands than decimals.
+    dotted = body.spellings.str.fullmatch(r"\d+\.\d+").to_numpy(bool)
+    grouped = body.spellings.str.fullmatch(r"[1-9]\d{0,2}\.\d{3}").to_numpy(bool)
+    unclear = np.isnan(values) | (grouped & (grouped == dotted).all())
     if (faults := unclear[body.codes.data]).any():
         at = int(faults.argmax())
         row, column = (

@@ -9,7 +9,8 @@ import scipy.io
 import scipy.sparse as sp
 
 from ..errors import InputError
-from .tables import read_table, typed
+from .columns import typed
+from .tables import read_table
 from .tenx import genes_only
 
 _PARSE = re.compile(r"(.*?)(count_matrix|DGE)\.mtx(\.gz)?")

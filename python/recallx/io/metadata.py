@@ -8,7 +8,8 @@ import pandas as pd
 
 from ..errors import InputError, listing, warn
 from ..progress import counted
-from .tables import read_table, typed
+from .columns import typed
+from .tables import read_table
 
 _BARCODE_HEADERS = ("barcode", "barcodes", "cell_id", "cell_barcode")
 

@@ -18,7 +18,6 @@ NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _SUFFIXES = {".csv", ".tsv", ".txt", ".tab"}
 _SEPARATORS = ",\t;"
 _LINES_SEARCHED = 40
-_TRUTH = {"true": True, "false": False}
 
 
 def is_table(path: Path) -> bool:
@@ -125,15 +124,3 @@ def _header(rows: dict[int, list[str]], hints: set[str]) -> tuple[int, list[str]
     if len(names) == width - 1 and any(row[-1] for at, row in rows.items() if at > header):
         names = ["", *names]
     return header, names
-
-
-def typed(column: pd.Series) -> pd.Series:
-    """Numbers and truth values where a whole column of text is such. 007 is a name, and stays one."""
-    column = column.mask(column.isin(["", "NA"]))
-    given = column.dropna().astype(str)
-    if len(given) and given.str.lower().isin(_TRUTH).all():
-        return column.astype(str).str.lower().map(_TRUTH).astype("boolean")
-    numbers = pd.to_numeric(column, errors="coerce")
-    if numbers.nunique() == given.nunique() and numbers.count() == len(given) and not given.str.match(r"0\d").any():
-        return numbers
-    return column.astype("category")
