@@ -1,5 +1,6 @@
 """The interpreter, its threads, and the way in for a newcomer."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -32,6 +33,29 @@ def test_a_warning_points_at_the_users_line(adata):
     with warnings.catch_warnings(record=True, action="always") as caught:
         recallx.make_knockoffs(adata, verbose=False)
     assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_the_vector_kernels_are_right_on_a_processor_without_wide_vectors(tmp_path):
+    code = """
+import numpy as np, scipy.sparse as sp
+from numba.core.registry import cpu_target
+from scipy.spatial import KDTree
+from recallx.compute import sparse
+from recallx.compute.banded import Banded, as_panels, from_panels
+from recallx.compute.rows import Rows
+from recallx.preprocess.neighbours import nearest
+assert cpu_target.target_context.codegen().magic_tuple()[1:] == ("generic", "")
+rng = np.random.default_rng(0)
+counts = sp.csr_array(rng.poisson(0.3, (200, 90)).astype(np.float32))
+by_gene, by_cell = (rng.random((rows, 20), np.float32) for rows in (90, 200))
+banded = Banded(Rows.of(counts), 90)
+for found in (sparse.times(counts.tocsc(), by_gene), from_panels(banded.times(as_panels(by_gene)), 20)):
+    np.testing.assert_allclose(found, counts @ by_gene, 1e-5)
+for found in (sparse.transposed_times(counts.tocsc(), by_cell), from_panels(banded.transposed_times(as_panels(by_cell)), 20)):
+    np.testing.assert_allclose(found, counts.T @ by_cell, 1e-5)
+np.testing.assert_array_equal(np.sort(nearest(by_cell, 5)), np.sort(KDTree(by_cell).query(by_cell, 5)[1]))"""
+    generic = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path), "PYTHONPATH": str(ROOT / "python")}
+    subprocess.run([sys.executable, "-c", code], env=os.environ | generic, check=True)
 
 
 @pytest.fixture

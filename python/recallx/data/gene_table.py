@@ -5,7 +5,7 @@ import pandas as pd
 
 from ..genes.identifiers import ENSEMBL_ID, ID_COLUMNS, SYMBOL_COLUMNS, given_names, resolve
 
-_COMPARED = 500
+_COMPARED = 300
 # Releases of the genome disagree on a few per cent of the symbols.
 _MOST_DISAGREEING, _FEWEST_TO_TELL = 0.2, 5
 
@@ -36,7 +36,8 @@ def contradiction(var: pd.DataFrame) -> str | None:
     names = some.index.astype(str).to_numpy(object)
     for column in columns:  # this holds for any species
         values = np.asarray(some[column], object).astype(str).astype(object)
-        if example := _example(names, values, values != names, pd.Index(values).isin(var.index)):
+        are_names = var.index.get_indexer(values) >= 0 if var.index.is_unique else pd.Index(values).isin(var.index)
+        if example := _example(names, values, values != names, are_names):
             return example
     ids, symbols = (np.array(part, object) for part in given_names(some[columns]))
     if not any(ENSEMBL_ID.match(gene) and symbol for gene, symbol in zip(ids, symbols, strict=True)):

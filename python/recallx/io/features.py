@@ -1,6 +1,7 @@
 """Which features of a matrix are genes, and not antibodies, hashtags, guides or peaks."""
 
 import re
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ _OTHER_KIND = re.compile(
 )
 # As BioLegend, BD, Cell Ranger and many labs name them. No gene is named so.
 _OTHER_NAME = re.compile(r"TotalSeq|pAbO$|[-_.](ADT|HTO)$|^(ADT|HTO)[-_.]|^(HTO|[Hh]ashtag|CMO3)[-_.]?\d+$")
-_IN_OTHER_NAMES = re.compile(r"TotalSeq|pAbO|ADT|HTO|ashtag|CMO3")  # searched first, in a tenth of the time
+_IN_OTHER_NAMES = ("TotalSeq", "pAbO", "ADT", "HTO", "ashtag", "CMO3")
 
 
 def are_genes(var: pd.DataFrame) -> np.ndarray:
@@ -29,8 +30,16 @@ def are_genes(var: pd.DataFrame) -> np.ndarray:
             others = np.array([bool(_OTHER_KIND.fullmatch(str(kind))) for kind in kinds], bool)
             if genes.any() or others.any():
                 return np.append(genes if genes.any() else ~others, True)[codes]
-    names = map(str, var.index.tolist())
-    return np.array([not (_IN_OTHER_NAMES.search(name) and _OTHER_NAME.search(name)) for name in names], bool)
+    return _named_as_genes(var.index.astype(str).to_numpy(object, na_value=""))
+
+
+def _named_as_genes(names: np.ndarray) -> np.ndarray:
+    """Plain words are searched for in all names at once, which takes a tenth of the time of the pattern on each."""
+    text, genes = "\0".join(names), np.ones(len(names), bool)
+    places = sorted(found.start() for word in _IN_OTHER_NAMES for found in re.finditer(word, text))
+    for row in np.cumsum([text.count("\0", *between) for between in pairwise([0, *places])], dtype=int):
+        genes[row] = not _OTHER_NAME.search(names[row])
+    return genes
 
 
 def check_some_genes(var: pd.DataFrame, genes: np.ndarray, source: str) -> None:
