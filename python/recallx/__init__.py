@@ -7,10 +7,13 @@ from .version import __version__ as __version__
 
 if TYPE_CHECKING:
     from .clustering.api import check_clusters as check_clusters
+    from .clustering.api import cut_clusters as cut_clusters
     from .clustering.api import find_clusters as find_clusters
     from .clustering.api import find_clusters_countsplit as find_clusters_countsplit
-    from .clustering.api import find_markers as find_markers
+    from .clustering.markers import find_all_markers as find_all_markers
+    from .clustering.markers import find_markers as find_markers
     from .clustering.result import ClusterResult as ClusterResult
+    from .clustering.stability import cluster_stability as cluster_stability
     from .errors import InputError as InputError
     from .errors import RecallxWarning as RecallxWarning
     from .expansion.data_format import DataFormat as DataFormat
@@ -30,12 +33,18 @@ if TYPE_CHECKING:
     from .nulls.api import estimate_zi_poisson as estimate_zi_poisson
     from .nulls.api import make_knockoffs as make_knockoffs
     from .nulls.api import rzipoisson as rzipoisson
+    from .report.api import write_report as write_report
+    from .report.paragraph import methods_paragraph as methods_paragraph
     from .simulate import simulate_counts as simulate_counts
     from .simulate import simulate_t_cells as simulate_t_cells
 
 # Names load on first use, so that importing the package costs nothing.
 _HOMES = {
-    "clustering.api": ["check_clusters", "find_clusters", "find_clusters_countsplit", "find_markers"],
+    "clustering.api": ["check_clusters", "find_clusters", "find_clusters_countsplit", "cut_clusters"],
+    "clustering.markers": ["find_all_markers", "find_markers"],
+    "clustering.stability": ["cluster_stability"],
+    "report.paragraph": ["methods_paragraph"],
+    "report.api": ["write_report"],
     "clustering.result": ["ClusterResult"],
     "errors": ["InputError", "RecallxWarning"],
     "expansion.data_format": ["DataFormat"],

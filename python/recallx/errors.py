@@ -8,7 +8,9 @@ import math
 import numbers
 import os
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -22,8 +24,23 @@ class RecallxWarning(UserWarning):
     """The call went on, but the user should know how."""
 
 
+_warned: ContextVar[list[str] | None] = ContextVar("warned", default=None)
+
+
+@contextmanager
+def noting_warnings() -> Iterator[list[str]]:
+    """The messages of the package's warnings, for a record. They are still shown."""
+    token = _warned.set(noted := list[str]())
+    try:
+        yield noted
+    finally:
+        _warned.reset(token)
+
+
 def warn(message: str) -> None:
     """Warn at the line of the user's code that called the package."""
+    if (noted := _warned.get()) is not None:
+        noted.append(message)
     warnings.warn(message, RecallxWarning, skip_file_prefixes=(f"{Path(__file__).parent}{os.sep}",))
 
 

@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
 import recallx
+from recallx.data.selection import SomeCells
 from recallx.data.sources import find_counts
 from recallx.knockoffs.filter import knockoff_filter
 from recallx.knockoffs.rank_sum import evidence, rank_sum_z
@@ -19,7 +20,7 @@ from recallx.preprocess.neighbours import nearest, shared_neighbours
 from recallx.preprocess.normalize import log_normalize, scale
 from recallx.preprocess.pca import pca
 from recallx.preprocess.ranks import rank_genes
-from recallx.preprocess.variable_genes import count_totals, variability
+from recallx.preprocess.variable_genes import count_totals, summing, variability
 
 LIVE = """
 o <- SimulateCounts(500, 1200, groups = 5, programmes = 5, programme_sd = 0.6, seed = 4)
@@ -83,7 +84,8 @@ def test_normalisation(seurat):
 
 def test_variable_gene_scores(seurat):
     counts = find_counts(ad.AnnData(seurat.counts))
-    assert_allclose(variability(counts, count_totals(counts)), seurat.vst, rtol=5e-3)
+    sums = summing(SomeCells(counts, np.ones(len(counts.cells), bool)))
+    assert_allclose(variability(sums, count_totals(sums, *counts.matrix.shape)), seurat.vst, rtol=5e-3)
 
 
 def test_scaling(seurat):

@@ -12,11 +12,11 @@ from sklearn.metrics import adjusted_rand_score
 
 import recallx
 from recallx import simulate_counts
-from recallx.clustering import proposal
+from recallx.clustering import inputs
 from recallx.clustering.refine import without_strays
 from recallx.clustering.settings import Settings
 from recallx.clustering.strategies.countsplit import split_counts
-from recallx.clustering.strategies.resolution import lower_resolution
+from recallx.clustering.strategies.resolution import lower_resolution, pair_tests
 from recallx.data.sources import find_counts
 from recallx.evidence.gap import measure_gap
 from recallx.evidence.pair import Pair
@@ -70,7 +70,9 @@ def test_published_procedure_ends_when_failing_clusters_share_no_edge():
     data = select_genes(find_counts(simulate_counts(200, 300, groups=2, log_fold=2, marker_share=0.3)), 300)
     expression, settings = log_normalize(data.by_gene(), data.library), Settings("ZIP", 0.05, 0)
     never = partial(knockoff_filter, q=0.05, selecting=False)
-    outcome = lower_resolution(expression, expression, never, settings, np.random.default_rng(0))
+    outcome = lower_resolution(
+        data, expression, np.ones((200, 1)), pair_tests(expression, never), settings, np.random.default_rng(0)
+    )
     assert list(outcome.history["n_clusters"].iloc[-2:]) == [2, 1]
     assert outcome.history["resolution"].duplicated().iloc[-1]
 
@@ -142,8 +144,9 @@ def test_one_abundant_transcript_is_not_a_cluster_of_every_gene():
 
 
 def test_cells_beyond_the_sample_are_placed(monkeypatch):
-    monkeypatch.setattr(proposal.sample_of, "__defaults__", (400,))
-    assert_finds_truth(simulate_counts(2000, groups=[10, 5, 5, 1]))
+    monkeypatch.setattr(inputs, "MOST_LEARNT_FROM", 400)
+    monkeypatch.setattr(inputs, "_CHUNK_CELLS", 600)
+    assert assert_finds_truth(simulate_counts(2000, groups=[10, 5, 5, 1])).confidence.notna().all()
 
 
 @pytest.mark.parametrize("batches", [2, 30])
@@ -222,15 +225,6 @@ def test_no_cut_of_one_population_has_a_gap(shape):
             assert not measure_gap(np.column_stack([x, rng.normal(size=cells)]), x > np.quantile(x, share)).is_open
 
 
-def test_checked_clusters_merge_only_the_weak_ones(adata):
-    halves = np.where(adata.obs["truth"] == "group2", np.resize(["a", "b"], adata.n_obs), "")
-    adata.obs["given"] = (adata.obs["truth"].astype(str) + halves).where(np.arange(adata.n_obs) > 0)
-    result = recallx.check_clusters(adata, "given", verbose=False)
-    assert sorted(result.labels.cat.categories) == ["group1", "group2a+group2b", "group3"]
-    assert result.labels.isna().sum() == 1
-    assert result.pairs["verdict"][0] == "noise"
-
-
 @pytest.mark.parametrize("null_method", ["NB", "Poisson"])
 def test_count_splitting(null_method):
     for groups in (1, 4):
@@ -241,6 +235,13 @@ def test_count_splitting(null_method):
         split = partial(recallx.find_clusters_countsplit, adata, null_method=null_method, verbose=False)
         # At q = 0.05, one split of the counts in twenty may find a difference within one group.
         assert sum(split(seed=seed).n_clusters == groups for seed in range(12)) >= 10
+
+
+def test_count_splitting_does_not_split_by_depth():
+    adata = simulate_counts(1000, groups=1, depth_sd=0.8)
+    assert (
+        sum(recallx.find_clusters_countsplit(adata, seed=seed, verbose=False).n_clusters == 1 for seed in range(6)) >= 5
+    )
 
 
 @pytest.mark.parametrize(
@@ -282,7 +283,7 @@ def test_a_cluster_of_strays_is_disbanded_and_a_rare_type_is_not(strays):
     truth = adata.obs["truth"].cat.codes.to_numpy(int)
     labels = truth.copy()
     labels[np.flatnonzero(truth < 12)[:strays]] = 13
-    mended = without_strays(labels, select_genes(find_counts(adata), 2000), np.random.default_rng(0))
+    mended = without_strays(labels, select_genes(find_counts(adata), 2000))
     assert adjusted_rand_score(truth, mended) == 1
 
 
@@ -292,7 +293,7 @@ def test_cells_are_not_taken_for_strays_because_of_their_batch():
     truth, batch = (adata.obs[name].cat.codes.to_numpy(int) for name in ("truth", "batch"))
     kept = (truth == batch) | (truth == 6)
     data = replace(select_genes(find_counts(adata[kept]), 1000), batch=batch[kept])
-    assert adjusted_rand_score(truth[kept], without_strays(truth[kept], data, np.random.default_rng(0))) == 1
+    assert adjusted_rand_score(truth[kept], without_strays(truth[kept], data)) == 1
 
 
 def test_more_types_than_the_usual_components_get_more():

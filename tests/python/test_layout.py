@@ -13,11 +13,10 @@ from packaging.requirements import Requirement
 import recallx
 
 ROOT = Path(__file__).parents[2]
-ROOT = Path(__file__).parents[2]
 PACKAGE = Path(recallx.__file__).parent
 LAYERS = [
     "version", "errors", "progress", "compute", "genes", "io", "data", "simulate", "preprocess", "nulls", "knockoffs",
-    "evidence", "clustering", "expansion", "pl", "report", "cli", "r_api", "__main__", "__init__",
+    "evidence", "clustering", "expansion", "studies", "pl", "report", "cli", "r_api", "__main__", "__init__",
 ]  # fmt: skip
 
 

@@ -45,7 +45,7 @@ test_that("split layers and both assay classes give the same clusters", {
   }
 })
 
-test_that("dense counts cross in blocks, with only the variable genes, and give the same clusters", {
+test_that("dense counts cross in blocks, and give the same clusters", {
   skip_if_not(inherits(three[["RNA"]], "Assay5"))
   sparse <- dense <- FindVariableFeatures(three, nfeatures = 400, verbose = FALSE)
   dense@assays$RNA@layers$counts <- as.matrix(dense@assays$RNA@layers$counts)
@@ -109,4 +109,36 @@ test_that("markers have Seurat's columns and values", {
   expect_equal(log10(markers$p_val), log10(seurat$p_val), tolerance = 1e-4)
   skip_if(packageVersion("Seurat") < "5")
   expect_equal(markers$avg_log2FC, seurat$avg_log2FC, tolerance = 1e-5)
+})
+
+test_that("the tree is stored, can be cut, and prints on a screen", {
+  cells <- SimulateCounts(900, 600, groups = 3, programmes = 1, programme_sd = 0.7, log_fold = 1.5)
+  cells <- FindClustersRecall(cells, verbose = FALSE)
+  record <- Misc(cells, "recall_clusters")
+  expect_setequal(setdiff(record$tree$node, record$tree$parent), levels(cells$recall_clusters_fine))
+  expect_identical(record$clusters[levels(cells), "n_cells"], as.vector(table(Idents(cells))))
+  expect_true(all(cells$recall_clusters_confidence >= 0 & cells$recall_clusters_confidence <= 1))
+  expect_length(levels(CutClusters(cells, 2)), 2)
+  expected <- ifelse(cells$recall_clusters == "0", as.character(cells$recall_clusters_fine), as.character(Idents(cells)))
+  expect_identical(as.character(CutClusters(cells, split = "0")$recall_clusters_cut), unname(expected))
+  expect_lte(length(capture.output(print(record))), 24)
+  stable <- Misc(ClusterStability(cells, n_runs = 1, verbose = FALSE), "recall_clusters")$clusters
+  expect_gt(min(stable[levels(cells), "stability"]), 0.9)
+  states <- FindAllMarkersRecall(cells, "recall_clusters_fine", verbose = FALSE)
+  expect_identical(unique(states$reference[states$cluster == "0.1"]), "rest of 0")
+})
+
+test_that("all markers have the columns and values of Seurat's, and work in its plots", {
+  cells <- ScaleData(NormalizeData(three, verbose = FALSE), verbose = FALSE)
+  Idents(cells) <- "truth"
+  markers <- FindAllMarkersRecall(cells, only.pos = TRUE, min.pct = 0.25, logfc.threshold = 0.5, verbose = FALSE)
+  seurat <- quietly(FindAllMarkers(cells, only.pos = TRUE, min.pct = 0.2, logfc.threshold = 0.1, verbose = FALSE))
+  expect_identical(names(markers)[1:7], names(seurat))
+  both <- merge(markers, seurat, by = c("cluster", "gene"))
+  expect_gt(nrow(both), 0.9 * nrow(markers))
+  expect_equal(log10(both$p_val.x), log10(both$p_val.y), tolerance = 1e-4)
+  expect_true(all(markers$avg_log2FC >= 0.5 & pmax(markers$pct.1, markers$pct.2) >= 0.25))
+  top <- unique(unlist(tapply(markers$gene, markers$cluster, head, 2)))
+  expect_setequal(quietly(DotPlot(cells, features = top))$data$features.plot, top)
+  expect_s3_class(quietly(DoHeatmap(cells, features = top)), "ggplot")
 })

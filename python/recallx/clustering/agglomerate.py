@@ -1,115 +1,97 @@
-"""Merge neighbouring clusters, most connected first, until a rule keeps every pair apart."""
+"""Join groups of cells by their links.
 
-from collections.abc import Callable, Sequence
+A link is the weight of the edges between two groups, over the geometric mean of their total edge weights. It
+measures the bottleneck between them and does not fade as they grow, so one merge does not invite the next.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
-from ..compute.threads import each, stream
-from ..data.selection import Selection
-from ..evidence.gap import gap_between
-from ..evidence.verdict import Fingerprint, PairTester, fingerprint
-from ..preprocess.labels import by_size, group_means, members, membership
-from ..preprocess.normalize import TARGET_SUM
-from ..progress import track
-from .proposal import EmbeddedGraph
+from ..compute.threads import kernel
+from ..preprocess.labels import labels_of
 
-_LEAST_CONNECTION = 0.005  # as a share of the smaller cluster's edges
-_MOST_POOLED = 1000
-
-type Tried = list[tuple[Fingerprint, ...]]
-type Centres = Callable[[np.ndarray], np.ndarray]
+NEIGHBOURING = 0.003  # a weaker link is made by stray cells
 
 
-def centroids(embedded: EmbeddedGraph) -> Centres:
-    return lambda labels: group_means(embedded.points, labels)
+class Join(NamedTuple):
+    """Two branches of a tree, as the groups that they hold, and the closest two groups across them."""
+
+    left: list[int]
+    right: list[int]
+    closest: tuple[int, int]
 
 
-def neighbouring(
-    labels: np.ndarray, embedded: EmbeddedGraph, closest_by: Sequence[Centres] = ()
-) -> list[tuple[int, int]]:
-    """Pairs joined by edges, most connected first, then each cluster and the closest to it in each given sense."""
-    member = membership(labels)[embedded.sample]
-    links = (member.T @ embedded.graph @ member).toarray()
-    mass = links.sum(1).clip(1e-9)
-    connection = links / np.minimum.outer(mass, mass)
-    connection[connection < _LEAST_CONNECTION] = 0
-    for centres in (find(labels) for find in closest_by):
-        products = centres @ centres.T
-        np.fill_diagonal(distance := np.diag(products) - 2 * products, np.inf)
-        connection[np.arange(len(centres)), distance.argmin(1)] += 1e-9
-    connection = np.triu(np.maximum(connection, connection.T), 1)
-    first, second = np.nonzero(connection)
-    order = np.argsort(-connection[first, second], kind="stable")
-    return list(zip(first[order].tolist(), second[order].tolist(), strict=True))
+def edge_weights(graph: sp.csr_array, groups: list[np.ndarray]) -> np.ndarray:
+    """Groups by groups."""
+    return _edge_weights(graph.data, graph.indices, graph.indptr, labels_of(groups), len(groups))
 
 
-def merge(
-    labels: np.ndarray,
-    embedded: EmbeddedGraph,
-    keeps_apart: Callable[[np.ndarray, np.ndarray], bool],
-    closest_by: Sequence[Centres] = (),
-) -> tuple[np.ndarray, Tried]:
-    """The merged labels, and the pairs tried, in order. A merged cluster meets its neighbours afresh."""
-    tried: dict[tuple[Fingerprint, ...], None] = {}
-    while True:
-        groups = members(labels := by_size(labels))
-        prints = [fingerprint(group) for group in groups]
-        waiting = {tuple(sorted([prints[a], prints[b]])): (a, b) for a, b in neighbouring(labels, embedded, closest_by)}
-        waiting = {key: pair for key, pair in waiting.items() if key not in tried}
-        if not waiting:
-            return labels, list(tried)
-        for batch in track(batches := _disjoint_batches(waiting), "Testing pairs", len(batches)):
-            pairs = [(groups[waiting[key][0]], groups[waiting[key][1]]) for key in batch]
-            kept = each(lambda pair: keeps_apart(*pair), pairs)
-            tried |= dict.fromkeys(batch)
-            for (first, second), apart in zip(pairs, kept, strict=True):
-                if not apart:
-                    labels[second] = labels[first[0]]
-            if not all(kept):
-                break
+@kernel
+def _edge_weights(
+    weights: np.ndarray, others: np.ndarray, indptr: np.ndarray, labels: np.ndarray, groups: int
+) -> np.ndarray:
+    sums = np.zeros((groups, groups))
+    for cell, label in enumerate(labels):
+        for at in range(indptr[cell], indptr[cell + 1]):
+            sums[label, labels[others[at]]] += weights[at]
+    return sums
 
 
-def _disjoint_batches(pairs: dict[tuple[Fingerprint, ...], tuple[int, int]]) -> list[Tried]:
-    """Pairs that can be tested at once: each waits for every earlier pair that has one of its clusters."""
-    batches: list[Tried] = []
-    free_from: dict[int, int] = {}
-    for key, (a, b) in pairs.items():
-        turn = max(free_from.get(a, 0), free_from.get(b, 0))
-        if turn == len(batches):
-            batches.append([])
-        batches[turn].append(key)
-        free_from[a] = free_from[b] = turn + 1
-    return batches
+def links_of(weights: np.ndarray) -> np.ndarray:
+    root_mass = np.sqrt(weights.sum(1).clip(1e-9))
+    links = weights / root_mass / root_mass[:, None]
+    np.fill_diagonal(links, 0)
+    return links
 
 
-def confirm(
-    labels: np.ndarray, embedded: EmbeddedGraph, tester: PairTester, keep_gradients: bool
-) -> tuple[np.ndarray, Tried]:
-    """Merge by full verdicts. Pairs with a plain gap will most likely stay, so all are tested at once beforehand."""
-
-    def keeps_apart(first: np.ndarray, second: np.ndarray) -> bool:
-        return tester.compare(first, second).stays_apart(keep_gradients)
-
-    labels = by_size(labels)
-    closest_by, groups = [centroids(embedded), _profiles(tester.data)], members(labels)
-    pairs = [(groups[a], groups[b]) for a, b in neighbouring(labels, embedded, closest_by)]
-    ahead = stream(lambda pair: gap_between(embedded.points, *pair).is_open and keeps_apart(*pair), pairs)
-    list(track(ahead, "Testing pairs", len(pairs)))
-    return merge(labels, embedded, keeps_apart, closest_by)
+def _absorb(weights: np.ndarray, kept: int, gone: int) -> None:
+    weights[kept] += weights[gone]
+    weights[:, kept] += weights[:, gone]
+    weights[gone] = weights[:, gone] = 0
 
 
-def _profiles(data: Selection) -> Centres:
-    """Pooled expression. Unlike an embedding, it puts one type at two depths in one place."""
+def _highest(scores: np.ndarray) -> tuple[int, int]:
+    return divmod(int(scores.argmax()), scores.shape[1])
 
-    known: dict[Fingerprint, np.ndarray] = {}
 
-    def profile(cells: np.ndarray) -> np.ndarray:
-        if (key := fingerprint(cells)) not in known:
-            cells = cells[:: 1 + len(cells) // _MOST_POOLED]
-            known[key] = np.log1p(TARGET_SUM * data.counts[cells].sum(0, dtype=float) / data.library[cells].sum())
-        return known[key]
+def together(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.sort(np.append(first, second))
 
-    def profiles(labels: np.ndarray) -> np.ndarray:
-        return np.array(each(profile, members(labels)))
 
-    return profiles
+def merge_linked(
+    groups: list[np.ndarray], graph: sp.csr_array, keeps_apart: Callable[[np.ndarray, np.ndarray, float], bool]
+) -> list[np.ndarray]:
+    """Merge neighbours, best linked first, until a rule keeps every pair apart. A merged group meets its own afresh."""
+    weights, left = edge_weights(graph, groups), dict(enumerate(groups))
+    apart = np.zeros(weights.shape, bool)
+    while (links := links_of(weights) * ~apart).max() >= NEIGHBOURING:
+        a, b = _highest(links)
+        if keeps_apart(left[a], left[b], links[a, b]):
+            apart[a, b] = apart[b, a] = True
+        else:
+            left[a] = together(left[a], left.pop(b))
+            _absorb(weights, a, b)
+            apart[a] = apart[:, a] = False
+    return list(left.values())
+
+
+def joins(weights: np.ndarray, distances: np.ndarray) -> Iterator[Join]:
+    """A tree over the groups, from the leaves: by link while branches touch, and then by their mean distance."""
+
+    def closeness(links: np.ndarray, distances: np.ndarray) -> np.ndarray:
+        return np.where(links >= NEIGHBOURING, links, -1 - distances)
+
+    of_groups = closeness(links_of(weights), distances)
+    weights, distances, branches = weights.copy(), distances.copy(), {at: [at] for at in range(len(weights))}
+    while len(branches) > 1:
+        a, b = sorted(_highest(closeness(links_of(weights), distances)))
+        left, right = branches[a], branches.pop(b)
+        row, column = _highest(of_groups[np.ix_(left, right)])
+        yield Join(left, right, (left[row], right[column]))
+        branches[a] = left + right
+        _absorb(weights, a, b)
+        distances[a] = distances[:, a] = np.average(distances[[a, b]], axis=0, weights=[len(left), len(right)])
+        distances[b] = distances[:, b] = np.inf

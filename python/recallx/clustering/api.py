@@ -1,29 +1,37 @@
 """The clustering functions that users call: AnnData in, labels and a record out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..compute.threads import running
-from ..data.groups import as_label, given_groups
-from ..data.selection import Selection
-from ..errors import InputError, check_choice
-from ..evidence.markers import marker_table
-from ..evidence.pair import SEVERAL_COPIES
+from ..data.groups import Keys, as_label, given_groups
+from ..data.ownership import check_writable, write_columns
+from ..data.selection import LEAST_CELLS
+from ..data.sources import find_counts
+from ..errors import InputError, check_choice, noting_warnings
 from ..io.matrices import opened
-from ..progress import counted, say
-from .inputs import gather
+from ..progress import say
+from .assembly import assemble
+from .inputs import Tissue
+from .naming import Given
 from .outcome import Outcome
-from .result import ClusterResult, assemble
+from .record import CELL_COLUMNS
+from .result import ClusterResult
 from .settings import CountSplitSettings, Settings
 from .strategies.check import check_given
 from .strategies.countsplit import cluster_by_count_splitting
 from .strategies.merge import cluster_by_merging
 from .strategies.resolution import cluster_by_resolution
+from .tree import cut_tree
 
-_STRATEGIES = {"merge": cluster_by_merging, "resolution": cluster_by_resolution}
+STRATEGIES: dict[str, Callable[[Tissue, Settings], Outcome]] = {
+    "merge": cluster_by_merging,
+    "resolution": cluster_by_resolution,
+    "countsplit": cluster_by_count_splitting,
+}
 
 
 def find_clusters(
@@ -32,7 +40,7 @@ def find_clusters(
     null_method: str = "ZIP",
     strategy: str = "merge",
     q: float = 0.05,
-    resolution_start: float = 0.8,
+    resolution_start: float | None = None,
     reduction_percentage: float = 0.2,
     num_clusters_start: int = 20,
     dims: int | Sequence[int] | None = None,
@@ -40,16 +48,19 @@ def find_clusters(
     n_top_genes: int = 2000,
     layer: str | None = None,
     use_rep: str | None = None,
-    batch_key: str | None = None,
+    batch_key: Keys = None,
+    covariates: Keys = None,
     keep_gradients: bool = False,
     key_added: str = "recall_clusters",
     seed: int = 0,
     n_jobs: int | None = None,
     verbose: bool = True,
 ) -> ClusterResult:
-    """Find the clusters that real genes support against knockoff genes.
+    """Find the types and states that real genes support against knockoff genes, and their tree.
 
-    Writes the labels to `obs[key_added]` and the evidence to `uns[key_added]`.
+    Writes the types to `obs[key_added]`, the states to `obs[key_added + "_fine"]`, each cell's confidence to
+    `obs[key_added + "_confidence"]` and the evidence to `uns[key_added]`. Empty droplets and very shallow cells shape
+    no cluster. They are placed afterwards, or get no label.
 
     Parameters
     ----------
@@ -58,19 +69,20 @@ def find_clusters(
     null_method
         The model of the knockoffs: "ZIP", "NB", "ZIP-copula" or "NB-copula".
     strategy
-        "merge" keeps neighbouring clusters apart only if they have markers and a gap. "resolution" is the published
-        recall procedure, which lowers one resolution until every pair has markers.
+        "merge" finds types, which have markers and are discrete, and within them states, which have markers.
+        "resolution" is the published recall procedure, which lowers one resolution until every pair has markers.
     q
         The false discovery rate of the knockoff filter.
     resolution_start
-        The resolution of the first Louvain or Leiden clustering.
+        The resolution of the first Louvain or Leiden clustering. By default 3 for "merge", which then joins the
+        pieces, and 0.8 for "resolution" or with `keep_gradients`.
     reduction_percentage
         The share by which each round of the "resolution" strategy lowers the resolution.
     num_clusters_start
         The first number of clusters for k-means. Each round of the "resolution" strategy takes one fewer.
     dims
         The number of components, or a list of them counted from 1. By default "merge" takes those above the noise,
-        from 10 to 128, or all of `use_rep`; "resolution" takes 10, or 20 with a copula.
+        from 30 to 128, or all of `use_rep`; "resolution" takes 10, or 20 with a copula.
     algorithm
         "louvain", "leiden" or "kmeans".
     n_top_genes
@@ -80,9 +92,11 @@ def find_clusters(
     use_rep
         A key of `obsm`, such as Harmony's embedding, to propose clusters from. Tests still use the counts.
     batch_key
-        A column of `obs` whose effect must not become clusters.
+        A column of `obs`, or several, whose effect must not become clusters. Each combination is a batch.
+    covariates
+        Likewise numeric columns, such as a cell-cycle score.
     keep_gradients
-        Also keep splits that have markers but no gap, such as naive and memory T cells.
+        Count as types also the clusters that have markers but no gap, such as naive and memory T cells.
     key_added
         Where to write the result.
     seed
@@ -99,7 +113,7 @@ def find_clusters(
     >>> recallx.find_clusters(adata, verbose=False).n_clusters
     3
     """
-    check_choice("strategy", strategy, _STRATEGIES)
+    check_choice("strategy", strategy, ("merge", "resolution"))
     settings = Settings(
         null_method,
         q,
@@ -110,15 +124,16 @@ def find_clusters(
         dims=dims,
         algorithm=algorithm,
         use_rep=use_rep,
+        n_top_genes=n_top_genes,
         batch_key=batch_key,
+        covariates=covariates,
         keep_gradients=keep_gradients,
     )
     for name in ("use_rep", "keep_gradients"):
         if strategy == "resolution" and getattr(settings, name):
             raise InputError(f'The published procedure has no `{name}`. Leave it out, or use `strategy="merge"`.')
-    with running(n_jobs, verbose), opened(adata) as adata:
-        data = gather(adata, layer, n_top_genes, settings, SEVERAL_COPIES if strategy == "merge" else 1)
-        return _store(adata, key_added, strategy, _STRATEGIES[strategy](data, settings), data, settings)
+    with running(n_jobs, verbose):
+        return _cluster(adata, layer, key_added, strategy, settings)
 
 
 def find_clusters_countsplit(
@@ -141,8 +156,8 @@ def find_clusters_countsplit(
     """Cluster one half of the counts, lowering the resolution until the other half tells every pair apart.
 
     `null_method` is "NB" or "Poisson", the distribution under which the halves are independent. A pair differs if a
-    gene's Bonferroni-adjusted rank-sum p-value is at most `q`; in the result, `W` is -log10 p. The other arguments
-    are those of `find_clusters`. Writes `obs[key_added]` and `uns[key_added]`.
+    gene's Bonferroni-adjusted rank-sum p-value is at most `q`; in the result, `W` is -log10 p. The other arguments,
+    and what is written, are as in `find_clusters`.
 
     Examples
     --------
@@ -159,10 +174,10 @@ def find_clusters_countsplit(
         num_clusters_start=num_clusters_start,
         dims=dims,
         algorithm=algorithm,
+        n_top_genes=n_top_genes,
     )
-    with running(n_jobs, verbose), opened(adata) as adata:
-        data = gather(adata, layer, n_top_genes, settings, np.inf)
-        return _store(adata, key_added, "countsplit", cluster_by_count_splitting(data, settings), data, settings)
+    with running(n_jobs, verbose):
+        return _cluster(adata, layer, key_added, "countsplit", settings)
 
 
 def check_clusters(
@@ -175,7 +190,8 @@ def check_clusters(
     n_top_genes: int = 2000,
     layer: str | None = None,
     use_rep: str | None = None,
-    batch_key: str | None = None,
+    batch_key: Keys = None,
+    covariates: Keys = None,
     keep_gradients: bool = False,
     key_added: str = "checked_clusters",
     seed: int = 0,
@@ -184,8 +200,9 @@ def check_clusters(
 ) -> ClusterResult:
     """Give a verdict on each neighbouring pair of the clusters in `obs[groupby]`, and merge those that fail.
 
-    Clusters keep their names, and merged ones join theirs, as in "1+4". Cells without a label are left out. The
-    other arguments are those of `find_clusters`. Writes `obs[key_added]` and `uns[key_added]`.
+    Clusters keep their names, and merged ones join theirs, as in "1+4". Cells without a label are left out, and
+    clusters too small to test are left as they are. Where a cluster hides distinct groups, those are its states. The
+    other arguments, and what is written, are as in `find_clusters`.
 
     Examples
     --------
@@ -195,99 +212,81 @@ def check_clusters(
     ['distinct']
     """
     settings = Settings(
-        null_method, q, seed, dims=dims, use_rep=use_rep, batch_key=batch_key, keep_gradients=keep_gradients
+        null_method,
+        q,
+        seed,
+        dims=dims,
+        use_rep=use_rep,
+        n_top_genes=n_top_genes,
+        batch_key=batch_key,
+        covariates=covariates,
+        keep_gradients=keep_gradients,
     )
-    with running(n_jobs, verbose), opened(adata) as adata:
-        data, given, names = given_groups(adata, groupby, gather(adata, layer, n_top_genes, settings, SEVERAL_COPIES))
-        outcome = check_given(data, given, names, settings)
-        outcome.facts["groupby"] = groupby
-        return _store(adata, key_added, "check", outcome, data, settings)
+    with running(n_jobs, verbose):
+        return _cluster(adata, layer, key_added, "check", settings, groupby)
 
 
-def find_markers(
+def cut_clusters(
     adata: Any,
-    groupby: str,
-    group: Any,
-    reference: Any = None,
+    n_clusters: int | None = None,
+    split: Any = None,
     *,
-    null_method: str = "ZIP",
-    q: float = 0.05,
-    redraw: bool = True,
-    all_genes: bool = False,
-    n_top_genes: int = 2000,
-    layer: str | None = None,
-    batch_key: str | None = None,
-    seed: int = 0,
-    n_jobs: int | None = None,
-    verbose: bool = True,
-) -> pd.DataFrame:
-    """The variable genes that tell `group` from `reference`, at a false discovery rate of `q`.
+    key: str = "recall_clusters",
+    key_added: str | None = None,
+) -> pd.Series:
+    """Another cut of the stored tree, without computing anything again. Every cut is made of splits that passed.
+
+    Writes the labels to `obs[key_added]`, by default `key` followed by "_cut", and returns them. Clusters have the
+    names of their nodes: "0+3" holds the types 0 and 3.
 
     Parameters
     ----------
-    groupby
-        The column of `obs` with the labels.
-    group, reference
-        A label or a list of labels each. Without `reference`, or with "rest", all other labelled cells.
-    redraw
-        Draw the split again from genes and knockoffs together, as is needed when the labels came from these counts.
-        Turn it off for labels that did not, such as a treatment.
-    all_genes
-        Return every tested gene, and not only the selected ones.
-
-    The other arguments are those of `find_clusters`.
-
-    Returns
-    -------
-    A table by gene, strongest first: `W`, `log2_fold_change` (positive where `group` is higher), the detection rates
-    `pct_group` and `pct_reference`, and `selected`. `p_value` and `p_adjusted` (Bonferroni) are the usual rank-sum
-    test's, and are too small for labels that came from these counts. `attrs` has the `threshold`.
+    n_clusters
+        How many clusters, from 1 to the number of fine ones. Types part first, and then states, the least linked
+        first. By default, the types.
+    split
+        One name or several. A type is replaced by its states, and a branch of several types by those types.
+    key
+        The clustering's `key_added`.
 
     Examples
     --------
     >>> import recallx
-    >>> markers = recallx.find_markers(recallx.simulate_counts(600), "truth", "group1", "group2", verbose=False)
-    >>> len(markers) > 100
-    True
+    >>> adata = recallx.simulate_counts(600, groups=3)
+    >>> result = recallx.find_clusters(adata, verbose=False)
+    >>> recallx.cut_clusters(adata, 2).nunique()
+    2
     """
-    settings = Settings(null_method, q, seed, batch_key=batch_key)
-    with running(n_jobs, verbose), opened(adata) as adata:
-        data, given, names = given_groups(adata, groupby, gather(adata, layer, n_top_genes, settings, SEVERAL_COPIES))
-
-        def chosen(argument: str, labels: Any) -> np.ndarray:
-            wanted = [as_label(label) for label in np.atleast_1d(np.asarray(labels, object))]
-            for label in wanted:
-                check_choice(argument, label, list(names))
-            return names.isin(wanted)[given]
-
-        first = chosen("group", group)
-        rest = reference is None or (isinstance(reference, str) and reference == "rest" and "rest" not in names)
-        second = ~first if rest else chosen("reference", reference)
-        if (first & second).any() or min(first.sum(), second.sum()) < 3:
-            raise InputError("`group` and `reference` must be different cells, at least 3 each. Choose other labels.")
-        table = marker_table(data, np.flatnonzero(first), np.flatnonzero(second), settings, redraw)
-        say(f"{counted(table['selected'].sum(), 'marker')} among {counted(len(table), 'gene')}.")
-        if redraw and not table["selected"].any():
-            say("If the labels did not come from these counts, as with a treatment, use `redraw=False`.")
-        return table if all_genes else table[table["selected"]]
+    key_added = f"{key}_cut" if key_added is None else key_added
+    with opened(adata) as adata:
+        result = ClusterResult.from_anndata(adata, key)
+        if key_added in result.columns():
+            raise InputError(f'`key_added` is "{key_added}", which the record needs as it is. Give another name.')
+        check_writable(adata, [key_added], "key_added")
+        names = [] if split is None else [as_label(name) for name in np.ravel(np.asarray(split, object))]
+        holders, fine = cut_tree(result.tree, n_clusters, names), result.fine_labels
+        codes, nodes = pd.factorize(fine.cat.categories.map(holders))
+        labels = pd.Series(
+            pd.Categorical.from_codes(np.append(codes, -1)[fine.cat.codes], nodes), fine.index, name=key_added
+        )
+        write_columns(adata, {key_added: labels})
+        return labels
 
 
-def _store(adata: Any, key: str, strategy: str, outcome: Outcome, data: Selection, settings: Settings) -> ClusterResult:
-    """The only write to the user's object, after everything that can fail."""
-    if not isinstance(key, str) or not key or "/" in key:
-        raise InputError(f"`key_added` is {key!r}. Give a name without slashes.")
-    codes = np.full(adata.n_obs, -1)
-    codes[data.kept] = outcome.labels
-    names = outcome.names or [str(number) for number in range(codes.max() + 1)]
-    labels = pd.Series(pd.Categorical.from_codes(codes, names), adata.obs_names, name=key)
-    result = assemble(
-        outcome,
-        labels,
-        data.genes,
-        {"strategy": strategy} | settings.record() | {"counts": data.source.replace("`", "")},
-    )
-    adata.obs[key] = labels.array.copy()
-    adata.uns[key] = result.record()
-    adata.uns.pop(f"{key}_colors", None)  # scanpy's, for the earlier labels
+def _cluster(
+    adata: Any, layer: str | None, key: str, strategy: str, settings: Settings, groupby: str | None = None
+) -> ClusterResult:
+    with noting_warnings() as warnings, opened(adata) as adata:
+        counts = find_counts(adata, layer, least_cells=LEAST_CELLS)
+        check_writable(adata, [key], "key_added")
+        check_writable(adata, [key + suffix for suffix in CELL_COLUMNS.values()], "key_added")
+        tissue = Tissue.of(counts, adata, settings)
+        given = None if groupby is None else Given(*given_groups(adata, groupby))
+        outcome = check_given(tissue, given.codes, settings) if given else STRATEGIES[strategy](tissue, settings)
+        named = {"strategy": strategy, "groupby": groupby, "layer": layer}
+        record = {name: value for name, value in named.items() if value is not None} | settings.record()
+        result = assemble(tissue, outcome, given, key, record, warnings)
+        write_columns(adata, result.columns())
+        adata.uns[key] = result.record()
     say(repr(result))
     return result

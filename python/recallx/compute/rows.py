@@ -44,7 +44,20 @@ class Rows(NamedTuple):
 
     def relabelled(self, targets: np.ndarray) -> Rows:
         """Each gene renumbered as `targets[gene]`, or dropped if that is -1, in these rows' own memory."""
-        return self._shortened(_relabel(*self, targets))
+        starts = np.zeros_like(self.starts)
+        _take(*self, np.arange(self.cells), targets, self.values, self.genes, starts)
+        return self._shortened(starts)
+
+    def taken(self, cells: np.ndarray, targets: np.ndarray) -> Rows:
+        """A copy of these cells, with their genes relabelled."""
+        room = int((self.starts[cells + 1] - self.starts[cells]).sum()) + 1
+        copy = Rows(np.empty(room, np.float32), np.empty(room, np.uint32), np.zeros(len(cells) + 1, np.int64))
+        _take(*self, cells.astype(np.int64, copy=False), targets, *copy)
+        return copy._shortened(copy.starts)
+
+    def pooled(self, cells: np.ndarray, weights: np.ndarray, genes: int) -> np.ndarray:
+        """For each gene over these cells: its total, the weighted sums of values and of squares, and the cells with it."""
+        return _pooled(*self, cells.astype(np.int64, copy=False), weights, genes).T
 
     def without_repeats(self, genes: int) -> Rows:
         """The values of a gene that a cell lists twice summed, in these rows' own memory."""
@@ -58,9 +71,7 @@ class Rows(NamedTuple):
 
     def dense(self, chosen: np.ndarray, genes: int) -> np.ndarray:
         """Cells by the chosen genes."""
-        places = np.full(genes, -1, np.int32)
-        places[chosen] = np.arange(len(chosen))
-        return self.gathered(places, len(chosen))
+        return self.gathered(places_of(chosen, genes), len(chosen))
 
     def gathered(self, places: np.ndarray, width: int) -> np.ndarray:
         """A dense table in which each gene is added to the column `places[gene]`, unless that is -1."""
@@ -68,6 +79,13 @@ class Rows(NamedTuple):
 
     def matrix(self, genes: int) -> sp.csr_array:
         return sp.csr_array((self.values, self.genes.view(np.int32), self.starts.astype(np.int32)), (self.cells, genes))
+
+
+def places_of(chosen: np.ndarray, genes: int) -> np.ndarray:
+    """For each gene, its place among the chosen ones, or -1."""
+    places = np.full(genes, -1, np.int32)
+    places[chosen] = np.arange(len(chosen))
+    return places
 
 
 @kernel
@@ -93,15 +111,38 @@ def _gathered(values: np.ndarray, genes: np.ndarray, starts: np.ndarray, places:
 
 
 @kernel
-def _relabel(values: np.ndarray, genes: np.ndarray, indptr: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    starts, kept = np.zeros(len(indptr), np.int64), np.uint64(0)
-    for cell in range(len(indptr) - 1):
-        for at in range(np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])):
+def _take(
+    values: np.ndarray,
+    genes: np.ndarray,
+    starts: np.ndarray,
+    cells: np.ndarray,
+    targets: np.ndarray,
+    new_values: np.ndarray,
+    new_genes: np.ndarray,
+    new_starts: np.ndarray,
+) -> None:
+    kept = np.uint64(0)
+    for row, cell in enumerate(cells):
+        for at in range(np.uint64(starts[cell]), np.uint64(starts[cell + 1])):
             target = targets[genes[at]]
-            values[kept], genes[kept] = values[at], target  # always written, as a branch here is unpredictable
+            new_values[kept], new_genes[kept] = values[at], target  # always written, as a branch here is unpredictable
             kept += np.uint64(target >= 0)
-        starts[cell + 1] = kept
-    return starts
+        new_starts[row + 1] = kept
+
+
+@kernel
+def _pooled(
+    values: np.ndarray, genes: np.ndarray, starts: np.ndarray, cells: np.ndarray, weights: np.ndarray, width: int
+) -> np.ndarray:
+    sums = np.zeros((width, 4))
+    for row, cell in enumerate(cells):
+        for at in range(np.uint64(starts[cell]), np.uint64(starts[cell + 1])):
+            value, gene = np.float64(values[at]), genes[at]
+            sums[gene, 0] += value
+            sums[gene, 1] += value * weights[row]
+            sums[gene, 2] += value * value * weights[row]
+            sums[gene, 3] += 1
+    return sums
 
 
 @kernel

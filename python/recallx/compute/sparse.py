@@ -109,6 +109,11 @@ def transposed_times(matrix: sp.csc_array, dense: np.ndarray) -> np.ndarray:
     return _by_panels(dense, lambda panel: np.vstack(each(partial(product, panel=panel), gene_spans(matrix))))
 
 
+def rows_times(matrix: sp.csr_array, dense: np.ndarray) -> np.ndarray:
+    """matrix @ dense, for a matrix held by cell."""
+    return transposed_times(matrix.T, dense)
+
+
 def _by_panels(dense: np.ndarray, product: Callable[[np.ndarray], Any]) -> np.ndarray:
     """A product with `dense`, taken WIDTH columns at a time."""
     parts, panel = [], zeros(len(dense), WIDTH)

@@ -1,6 +1,8 @@
-"""The variable genes' counts, which are all that clustering holds in memory."""
+"""The cells and genes that clustering holds in memory."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -8,61 +10,101 @@ import scipy.sparse as sp
 from anndata.utils import make_index_unique
 
 from ..compute.blocks import Stack
-from ..compute.rows import Rows
+from ..compute.rows import Rows, places_of
 from ..compute.sparse import by_gene
-from ..errors import InputError, listing, warn
-from ..progress import counted
-from .counts import Counts
+from ..errors import listing, warn
+from .counts import BLOCK_CELLS, Counts
 
 LEAST_CELLS = 20
 
 
 @dataclass(frozen=True)
+class SomeCells:
+    """The counts of the cells that are True in `wanted`, wherever they lie."""
+
+    counts: Counts
+    wanted: np.ndarray
+
+    def __len__(self) -> int:
+        return int(np.count_nonzero(self.wanted))
+
+    def map_blocks[R](self, function: Callable[[sp.csr_array], R], task: str) -> Iterator[tuple[slice, R]]:
+        """As `Counts.map_blocks`, with rows counted among the wanted cells."""
+        wanted, before = self.wanted, np.append(0, self.wanted.cumsum())
+
+        def of_wanted(block: sp.csr_array, rows: slice) -> R | None:
+            if not wanted[rows].any():
+                return None
+            return function(block if wanted[rows].all() else block[wanted[rows]])
+
+        for rows, result in self.counts.map_blocks(of_wanted, task):
+            if result is not None:
+                yield slice(before[rows.start], before[rows.stop]), result
+
+
+@dataclass(frozen=True)
 class Selection:
-    """The cells that have counts, by the chosen genes."""
+    """Some of an object's cells, by some of its genes."""
 
     counts: sp.csr_array
     library: np.ndarray  # over all genes
-    genes: pd.Index
-    kept: np.ndarray  # which of the object's cells these are
-    source: str
+    cells: np.ndarray  # which of the object's these are
+    genes: np.ndarray  # likewise
     batch: np.ndarray
-    embedding: np.ndarray | None = None
+    covariates: np.ndarray  # cells by none or more, standardised
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    @cached_property
+    def rows(self) -> Rows:
+        return Rows.of(self.counts)
 
     def by_gene(self) -> sp.csc_array:
-        return by_gene(self.counts, np.arange(len(self.library)))
+        return by_gene(self.counts, np.arange(len(self)))
 
-    def subset(self, cells: np.ndarray) -> Selection:
-        parts = {name: getattr(self, name) for name in ("counts", "library", "kept", "batch", "embedding")}
-        return replace(self, **{name: part[cells] for name, part in parts.items() if part is not None})
+    def subset(self, cells: np.ndarray | None = None, genes: np.ndarray | None = None) -> Selection:
+        cells = np.arange(len(self)) if cells is None else cells
+        genes = np.arange(len(self.genes)) if genes is None else genes
+        counts = self.rows.taken(cells, places_of(genes, len(self.genes))).matrix(len(genes))
+        parts = {name: getattr(self, name)[cells] for name in ("library", "cells", "batch", "covariates")}
+        return replace(self, counts=counts, genes=self.genes[genes], **parts)
 
 
-def select(counts: Counts, chosen: np.ndarray) -> Selection:
-    """Read the genes that are True in `chosen`."""
-    column = np.where(chosen, chosen.cumsum() - 1, -1).astype(np.int32)
+def select(source: SomeCells, genes: np.ndarray) -> Selection:
+    """Read these genes, as one batch."""
+    [selection] = select_in_chunks(source, genes, len(source))
+    return selection
 
-    def narrow(block: sp.csr_array, _: slice) -> tuple[np.ndarray, Rows]:
+
+def select_in_chunks(source: SomeCells, genes: np.ndarray, least_cells: int) -> Iterator[Selection]:
+    """In one pass, with only one chunk in memory."""
+    width, cells = len(source.counts.var), np.flatnonzero(source.wanted)
+    places = places_of(genes, width)
+
+    def narrow(block: sp.csr_array) -> tuple[np.ndarray, Rows]:
         rows = Rows.of(block)
         library = rows.totals()  # first, as the block is narrowed in its own memory
-        return library, rows.relabelled(column)
+        return library, rows if len(genes) == width else rows.relabelled(places)
 
-    cells, genes = len(counts.cells), _unique(counts.var.index[chosen].astype(str))
-    library, stack = np.empty(cells), Stack((cells, len(genes)))
-    for rows, (totals, narrowed) in counts.map_blocks(narrow, "Reading the variable genes"):
-        library[rows] = totals
-        stack.add(rows, narrowed.values, narrowed.genes.view(np.int32), narrowed.starts)
-    selection = Selection(stack.matrix(), library, genes, np.arange(cells), counts.source, np.zeros(cells, int))
-    if library.all():
-        return selection
-    if (usable := np.count_nonzero(library)) < LEAST_CELLS:
-        raise InputError(f"`adata` has {counted(usable, 'cell')} with any counts. Give at least {LEAST_CELLS}.")
-    empty = counts.cells[library == 0]
-    warn(f"Leaving out {counted(len(empty), 'cell')} with no counts: {listing(empty, 3)}.")
-    return selection.subset(np.flatnonzero(library))
+    start, library, stack = 0, np.empty(len(cells)), Stack((min(least_cells + BLOCK_CELLS, len(cells)), len(genes)))
+    for rows, (totals, narrowed) in source.map_blocks(narrow, "Reading counts"):
+        library[rows] = totals.clip(1)
+        stack.add(
+            slice(rows.start - start, rows.stop - start),
+            narrowed.values,
+            narrowed.genes.view(np.int32),
+            narrowed.starts,
+        )
+        if (size := rows.stop - start) >= least_cells or rows.stop == len(cells):
+            own, one_batch = slice(start, rows.stop), np.zeros(size, int)
+            yield Selection(stack.matrix(size), library[own], cells[own], genes, one_batch, np.zeros((size, 0)))
+            start, stack = rows.stop, Stack((least_cells + BLOCK_CELLS, len(genes)))
 
 
-def _unique(genes: pd.Index) -> pd.Index:
-    if not genes.is_unique:
+def gene_names(counts: Counts) -> pd.Index:
+    """Genes that share a name are told apart with -1, -2 and so on."""
+    if not (genes := counts.var.index.astype(str)).is_unique:
         repeated = listing(genes[genes.duplicated()].unique(), 3)
         warn(f"Some genes share a name ({repeated}). The results tell them apart with -1, -2 and so on.")
     return make_index_unique(genes)

@@ -1,15 +1,20 @@
 """Is there a gap between two groups of cells, or only a cut through one population?"""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.special import bdtr
 
+from ..preprocess.labels import evenly
+
 PAIR_DIMS = 10
 _CELLS_PER_DIM = 25  # with fewer, a discriminant finds gaps in any cloud of points
-_SHALLOW_VALLEY, _CLEAR_VALLEY, _DEEP_VALLEY = 0.75, 1 / 3, 0.2
+_SHALLOW_VALLEY, _DEEP_VALLEY = 0.75, 0.2
 _P_AT_UNIT_SEPARATION, _DECADES_PER_SEPARATION, _MOST_VALLEY_P = 1e-4, 8, 0.005
 _SAME_SPLIT = 0.5  # the least correlation between two cuts
+_WEAK_LINK, _CLEAR_SEPARATION = 0.05, 1.05
+_MOST_A_SIDE = 1000  # a gap separates single cells, so more add time and no power
+BINS = 40
 _CHANCE_MARGIN = 0.2  # of the explained variance, over the root of the smaller side's cells
 
 
@@ -18,6 +23,9 @@ class Gap:
     separation: float = 0.0  # the variance that the cut explains, over the most that it could in one population
     valley: float = 1.0  # the lowest density between the sides, over the lower of their peaks
     valley_p: float = 1.0
+    position: np.ndarray = field(default_factory=lambda: np.zeros(0), repr=False)  # along Fisher's axis
+    side: np.ndarray = field(default_factory=lambda: np.zeros(0, bool), repr=False)
+    weights: np.ndarray = field(default_factory=lambda: np.zeros(0), repr=False)
 
     @property
     def is_open(self) -> bool:
@@ -32,6 +40,22 @@ class Gap:
     @property
     def is_deep(self) -> bool:
         return self.is_open and self.valley < _DEEP_VALLEY
+
+    def is_discrete(self, link: float) -> bool:
+        """Types that touch show no valley, but a bottleneck in the graph.
+
+        A long trajectory has weak links too, and so the sides must also lie further apart than any cut of one leaves them.
+        """
+        return self.is_open or (link < _WEAK_LINK and self.separation > _CLEAR_SEPARATION)
+
+    def histogram(self) -> np.ndarray:
+        """Each side's cells along the axis, in `BINS` bins that leave out the far tails."""
+        if not len(self.position):
+            return np.zeros((2, BINS))
+        sides = self.side, ~self.side
+        tails = np.array([np.quantile(self.position[own], [0.005, 0.995]) for own in sides])
+        limits = tails.min(), tails.max() + 1e-9
+        return np.array([np.histogram(self.position[own], BINS, limits, weights=self.weights[own])[0] for own in sides])
 
 
 def usable_dims(cells: int) -> int:
@@ -71,7 +95,7 @@ def measure_gap(points: np.ndarray, side: np.ndarray, weights: np.ndarray | None
     weights = np.ones(len(side)) if weights is None else weights
     position = discriminant(points, side)
     if not agree(side, redrawn := cut(position, side, weights)):
-        return Gap()
+        return Gap(position=position, side=side, weights=weights)
     moments = np.cov(position, redrawn, aweights=weights)
     share = np.average(redrawn, weights=weights)
     smaller, cells = (share, redrawn.sum()) if share < 0.5 else (1 - share, (~redrawn).sum())
@@ -79,42 +103,20 @@ def measure_gap(points: np.ndarray, side: np.ndarray, weights: np.ndarray | None
     of_uniform, of_exponential = 3 * smaller * (1 - smaller), smaller * np.log(smaller) ** 2 / (1 - smaller)
     most = max(of_uniform, of_exponential) + _CHANCE_MARGIN / np.sqrt(cells)
     explained = moments[0, 1] ** 2 / (moments[0, 0] * moments[1, 1])
-    return Gap(float(explained / most), *_valley(position, redrawn, weights))
+    return Gap(float(explained / most), *_valley(position, redrawn, weights), position, side, weights)
 
 
 def gap_between(points: np.ndarray, first: np.ndarray, second: np.ndarray) -> Gap:
     """A quick look at two groups in an embedding that is already at hand."""
-    side = np.repeat([True, False], [len(first), len(second)])
-    return measure_gap(leading_axes(points[np.append(first, second)]), side)
-
-
-def through_valley(points: np.ndarray, side: np.ndarray) -> np.ndarray:
-    """The split moved into the valley between its sides, if they have a clear one.
-
-    Misplaced cells hold a discriminant where it is, the more so in many dimensions, so two are tried as well.
-    """
-    best, best_p = side, 1.0
-    for dims in sorted({2, points.shape[1]}):
-        moved = side
-        for _ in range(3):
-            if not agree(side, moved := _cut_at_lowest(discriminant(points[:, :dims], moved), moved)):
-                break
-        else:
-            gap = measure_gap(points, moved)
-            if gap.is_open and gap.valley < _CLEAR_VALLEY and gap.valley_p <= best_p:
-                best, best_p = moved, gap.valley_p
-    return best
-
-
-def _cut_at_lowest(position: np.ndarray, side: np.ndarray) -> np.ndarray:
-    between = np.linspace(np.median(position[~side]), np.median(position[side]), 60)
-    bandwidth = np.ptp(between) / 8 + 1e-12
-    return position > between[np.exp(-(((position[:, None] - between) / bandwidth) ** 2) / 2).sum(0).argmin()]
+    samples = evenly(first, _MOST_A_SIDE), evenly(second, _MOST_A_SIDE)
+    side = np.repeat([True, False], [len(sample) for sample in samples])
+    weights = np.where(side, len(first) / len(samples[0]), len(second) / len(samples[1]))
+    return measure_gap(leading_axes(points[np.concatenate(samples)]), side, weights)
 
 
 def _valley(position: np.ndarray, side: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
     """The depth and the binomial p-value of the clearest valley, over peaks and valleys of several widths."""
-    order = np.argsort(position)
+    order = np.argsort(position, kind="stable")
     ordered, mass, low = position[order], np.append(0, weights[order].cumsum()), np.count_nonzero(~side)
     found = []
     for width in max(_shortest_half(ordered[:low]), _shortest_half(ordered[low:]), 1e-9) * np.array([0.5, 1, 2, 4]):

@@ -22,8 +22,9 @@ from ..preprocess.thinning import matching_depths, thin, without_composition
 from .gap import PAIR_DIMS, agree, cut, discriminant, usable_dims
 
 SEVERAL_COPIES = 3  # one knockoff a gene cannot select fewer than 1 / q genes; three can select a third of that
+_LARGEST_PANEL, _PANEL_KNOCKOFFS, _MOST_COPIES = 500, 400, 10
 _LANCZOS_STEPS = 5  # enough for components that stand clear of the noise, which are all that a split needs
-_CONFOUNDED_BELOW = 0.1  # the share of the split that must be seen within batches
+_CONFOUNDED_BELOW = 0.25  # the share of the split seen within batches. A few misplaced cells can make up less.
 
 
 @dataclass(frozen=True)
@@ -39,17 +40,25 @@ class Pair:
     counts: sp.csc_array
     library: np.ndarray
     batch: np.ndarray  # all 0 if the pair is confounded with batch
+    covariates: np.ndarray
     confounded: bool
 
     @classmethod
-    def of(cls, data: Selection, first: np.ndarray, second: np.ndarray, most: int, rng: np.random.Generator) -> Pair:
+    def of(
+        cls,
+        data: Selection,
+        first: np.ndarray,
+        second: np.ndarray,
+        most: int,
+        rng: np.random.Generator,
+        genes: np.ndarray | None = None,
+    ) -> Pair:
         samples = at_most(first, most, rng), at_most(second, most, rng)
         cells, side = np.concatenate(samples), np.repeat([True, False], [len(sample) for sample in samples])
         weights = np.where(side, len(first) / len(samples[0]), len(second) / len(samples[1]))
         batch = np.unique(data.batch[cells], return_inverse=True)[1]
-        within_batches = side - (np.bincount(batch, side) / np.bincount(batch))[batch]
-        confounded = bool(within_batches.var() < _CONFOUNDED_BELOW * side.var())
-        counts = data.counts[cells]
+        confounded = is_confounded(batch, side)
+        counts = data.subset(cells, genes).counts
         depth = without_composition(counts, data.library[cells], side)
         library = matching_depths(depth, side)
         return cls(
@@ -59,25 +68,45 @@ class Pair:
             thin(counts, library / depth, rng).tocsc(),
             library,
             batch * (not confounded),
+            data.covariates[cells],
             confounded,
         )
 
     @cached_property
     def expression(self) -> sp.csc_array:
-        return log_normalize(self.counts, self.library)
+        return self._normalized(self.counts)
+
+    def _normalized(self, counts: sp.csc_array) -> sp.csc_array:
+        return log_normalize(counts, self.library, np.median(self.library))
 
     @cached_property
     def _ranked(self) -> RankedGenes:
         return rank_genes(self.expression)
 
+    @property
+    def z(self) -> np.ndarray:
+        """Each gene's rank-sum score between the sides."""
+        return two_group_z(self._ranked, self.side)
+
     @cached_property
     def _batch_and_depth(self) -> np.ndarray:
         log_depth = np.log(self.library) - np.log(self.library).mean()
-        return np.column_stack([indicators(self.batch), log_depth, log_depth**2])
+        return np.column_stack([indicators(self.batch), log_depth, log_depth**2, self.covariates])
+
+    @cached_property
+    def _spared(self) -> np.ndarray:
+        """Batch effects are measured within each side, so that uneven mixing does not eat the difference.
+
+        A covariate takes all that it explains, or one that had made the split would be spared.
+        """
+        if not self.covariates.size:
+            return self.side
+        centred = self.covariates - self.covariates.mean(0)
+        return self.side - centred @ np.linalg.lstsq(centred, self.side.astype(float))[0]
 
     def components(self) -> np.ndarray:
-        # Batch effects are measured within each side, so that uneven mixing does not eat the difference.
-        adjusted = regress_out(self.expression, indicators(self.batch), keeping=self.side)
+        nuisance = np.column_stack([indicators(self.batch), self.covariates])
+        adjusted = regress_out(self.expression, nuisance, keeping=self._spared)
         return pca(adjusted, usable_dims(len(self.side)), most_steps=_LANCZOS_STEPS).scores
 
     def null_model(self, null_method: str) -> NullModel:
@@ -88,32 +117,46 @@ class Pair:
             loadings = fit_copula(self._ranked, within, PAIR_DIMS, _LANCZOS_STEPS)
         return NullModel(fit_marginals(self.counts, design, family_of(null_method)), design, loadings)
 
-    def knockoff_test(
-        self, null_method: str, q: float, copies: int, rng: np.random.Generator, *, redraw: bool = True
-    ) -> Filtered:
-        null = self.null_model(null_method)
-        knockoffs = log_normalize(side_by_side([null.draw(rng) for _ in range(copies)]), self.library)
-        side = self._redraw(knockoffs, copies) if redraw else self.side
+    def knockoff_test(self, null_method: str, q: float, copies: int, rng: np.random.Generator) -> Filtered:
+        knockoffs = self.knockoffs(null_method, copies, rng)
+        side = cut(discriminant(self.signal(knockoffs), self.side), self.side, np.ones(len(self.side)))
         # Genes that mark some other split say nothing about this one.
-        same_split = agree(self.side, side)
-        z = np.append(two_group_z(self._ranked, side), two_group_z(rank_genes(knockoffs), side))
-        return knockoff_filter(z, q, copies, selecting=same_split)
+        return knockoff_filter(self.scores(knockoffs, side), q, copies, selecting=agree(self.side, side))
 
-    def _redraw(self, knockoffs: sp.csc_array, copies: int) -> np.ndarray:
-        """The split as genes and knockoffs draw it together, each knockoff with the variance of its gene.
+    def knockoffs(self, null_method: str, copies: int, rng: np.random.Generator) -> sp.csc_array:
+        """Normalised, one set of genes after another."""
+        null = self.null_model(null_method)
+        return self._normalized(side_by_side([null.draw(rng) for _ in range(copies)]))
+
+    def scores(self, knockoffs: sp.csc_array, side: np.ndarray) -> np.ndarray:
+        """The rank-sum scores of the genes, and then of the knockoffs."""
+        return np.append(two_group_z(self._ranked, side), two_group_z(rank_genes(knockoffs), side))
+
+    def signal(self, knockoffs: sp.csc_array) -> np.ndarray:
+        """The components in which the split is drawn again: of genes and knockoffs, each with its gene's variance.
 
         The given split was shaped by the real genes' noise. It may therefore steer only among components that stand
         above the noise, on which null genes and their knockoffs load alike.
         """
-        variance = variances(self.expression)[1]
+        variance, copies = variances(self.expression)[1], knockoffs.shape[1] // self.counts.shape[1]
         stretch = np.sqrt(ratio(np.tile(variance, copies), variances(knockoffs)[1])).astype(np.float32)
         matched = with_values(knockoffs, knockoffs.data * np.repeat(stretch, np.diff(knockoffs.indptr)))
-        joint = regress_out(side_by_side([self.expression, matched]), self._batch_and_depth, self.side)
+        joint = regress_out(side_by_side([self.expression, matched]), self._batch_and_depth, self._spared)
         components = pca(joint, min(max(len(self.side) // 10, 2), 16), most_steps=_LANCZOS_STEPS)
         signal = max(count_above_noise(components, np.tile(variance, copies + 1)), 1)
-        return cut(discriminant(components.scores[:, :signal], self.side), self.side, np.ones(len(self.side)))
+        return components.scores[:, :signal]
+
+
+def is_confounded(batch: np.ndarray, side: np.ndarray) -> bool:
+    within_batches = side - (np.bincount(batch, side) / np.bincount(batch).clip(1))[batch]
+    return bool(within_batches.var() < _CONFOUNDED_BELOW * side.var())
 
 
 def balanced(most: int, first: np.ndarray, second: np.ndarray) -> int:
     """A cap on each side under which a rare group still shapes the components."""
     return min(most, max(100, 4 * min(len(first), len(second))))
+
+
+def copies_for_panel(genes: int) -> int:
+    """Knockoffs a gene. Two types may differ in only a few of a panel's genes, and then more knockoffs are needed."""
+    return 1 if genes > _LARGEST_PANEL else min(max(_PANEL_KNOCKOFFS // genes, SEVERAL_COPIES), _MOST_COPIES)

@@ -1,18 +1,21 @@
-"""The verdict on a pair of clusters: distinct, gradient or noise."""
+"""The verdict on a pair of clusters: distinct, gradient, noise or confounded."""
 
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from ..data.selection import Selection
 from ..knockoffs.filter import Filtered
+from ..preprocess.profiles import Profiles
 from .calibration import Calibration
-from .gap import Gap, leading_axes, measure_gap
-from .pair import SEVERAL_COPIES, Pair, balanced
+from .gap import Gap, measure_gap
+from .lineage import other_lineages
+from .pair import SEVERAL_COPIES, Pair, balanced, copies_for_panel
 
-# A gap separates single cells, so more cells than this add time and no power.
-_MOST_A_SIDE = 1000
+LEAST_TESTED = 10
+# Cells a side, and knockoffs a gene. Most pairs pass the first, and only one that fails goes on to the next.
+_QUICK, _FULL, _THOROUGH = (100, 1), (500, 1), (1000, SEVERAL_COPIES)
 
 type Fingerprint = tuple[int, int]
 
@@ -28,47 +31,66 @@ def pair_key(first: np.ndarray, second: np.ndarray) -> tuple[Fingerprint, ...]:
 
 @dataclass(frozen=True)
 class Comparison:
-    groups: tuple[np.ndarray, np.ndarray]
-    gap: Gap
+    groups: tuple[np.ndarray, np.ndarray]  # of the object's cells
+    genes: np.ndarray  # of the object's genes
     markers: Filtered
-    confounded: bool
-
-    @property
-    def verdict(self) -> str:
-        if self.markers.n_markers and self.gap.is_open:
-            return "distinct"
-        # The markers of a confounded pair with no gap left after alignment are those of its batches.
-        return "gradient" if self.markers.n_markers and not self.confounded else "noise"
-
-    def stays_apart(self, keep_gradients: bool) -> bool:
-        return self.verdict == "distinct" or (keep_gradients and self.verdict == "gradient")
+    verdict: str
+    gap: Gap = Gap()
+    link: float = np.nan
+    confounded: bool = False
 
 
-@dataclass(frozen=True)
-class PairTester:
-    """Compares pairs, each once. `aligned` is an embedding of all cells with the batches aligned."""
+def compare(
+    data: Selection,
+    groups: tuple[np.ndarray, np.ndarray],
+    link: float,
+    gap: Gap | None,
+    calibration: Calibration,
+    *,
+    as_types: bool,
+) -> Comparison:
+    """Judge two groups of `data`, whose `gap` in an embedding may be known.
 
-    data: Selection
-    calibration: Calibration
-    aligned: np.ndarray
-    done: dict[tuple[Fingerprint, ...], Comparison] = field(default_factory=dict)
-
-    def compare(self, first: np.ndarray, second: np.ndarray) -> Comparison:
-        if (key := pair_key(first, second)) in self.done:
-            return self.done[key]
-        rng = np.random.default_rng([self.calibration.seed, *key[0], *key[1]])
-        pair = whole = Pair.of(self.data, first, second, _MOST_A_SIDE, rng)
+    As types, groups that show none there get a second look in their own components. As states, they need none.
+    """
+    cells = data.cells[groups[0]], data.cells[groups[1]]
+    rng = np.random.default_rng([calibration.seed, *np.ravel(pair_key(*cells))])
+    if as_types and (gap is None or not gap.is_discrete(link)):
+        pair = Pair.of(data, *groups, _THOROUGH[0], rng)
         # Within a confounded pair, counts cannot tell batch from biology. The other clusters can, through alignment.
-        points = leading_axes(self.aligned[pair.cells]) if pair.confounded else pair.components()
-        gap = measure_gap(points, pair.side, pair.weights)
-        # The cheap test settles nearly every pair. Only one with a gap and no markers gets the thorough one.
-        for most, copies in ((_MOST_A_SIDE // 2, 1), (_MOST_A_SIDE, SEVERAL_COPIES)):
-            if max(len(first), len(second)) > (cap := balanced(most, first, second)):
-                pair = Pair.of(self.data, first, second, cap, rng)
-            else:
-                pair = whole
-            markers = pair.knockoff_test(self.calibration.null_method, self.calibration.q, copies, rng)
-            if markers.n_markers or not gap.is_open:
-                break
-        self.done[key] = Comparison((first, second), gap, markers, whole.confounded)
-        return self.done[key]
+        if not pair.confounded or gap is None:
+            own = measure_gap(pair.components(), pair.side, pair.weights)
+            gap = own if gap is None or own.is_open else gap
+    assert gap is not None
+    discrete = as_types and gap.is_discrete(link)
+    markers, confounded = _knockoff_test(data, groups, calibration, rng, thorough=discrete)
+    if not markers.n_markers:
+        verdict = "noise"
+    elif not confounded:
+        verdict = "distinct" if discrete else "gradient"
+    elif as_types and other_lineages((both := Profiles.of(data, groups))[:1], both[1:]):
+        verdict = "confounded"
+    else:  # the markers of a confounded pair with no gap left after alignment are those of its batches
+        verdict = "distinct" if discrete else "noise"
+    return Comparison(cells, data.genes, markers, verdict, gap, link, confounded)
+
+
+def _knockoff_test(
+    data: Selection,
+    groups: tuple[np.ndarray, np.ndarray],
+    calibration: Calibration,
+    rng: np.random.Generator,
+    thorough: bool,
+) -> tuple[Filtered, bool]:
+    """The first test that finds markers, or the last, and whether the groups lie in different batches."""
+    largest, tried = max(map(len, groups)), []
+    for most, copies in (_QUICK, _FULL, _THOROUGH)[: 2 + thorough]:
+        copies = max(copies, copies_for_panel(len(data.genes)))
+        if (effort := (min(balanced(most, *groups), largest), copies)) in tried:
+            continue
+        tried.append(effort)
+        pair = Pair.of(data, *groups, effort[0], rng)
+        markers = pair.knockoff_test(calibration.null_method, calibration.q, copies, rng)
+        if markers.n_markers:
+            break
+    return markers, pair.confounded

@@ -25,8 +25,19 @@ def rank_sum_z(ranked: RankedGenes, labels: np.ndarray, pairs: np.ndarray) -> np
     return z.T
 
 
+def against_rest_z(ranked: RankedGenes, labels: np.ndarray, groups: int) -> np.ndarray:
+    """Groups by genes: as `rank_sum_z`, for each group against all the other cells."""
+    genes, labels = len(ranked.indptr) - 1, labels.astype(np.uint32)
+    sizes, z = np.bincount(labels, minlength=groups).astype(np.float64), np.empty((genes, groups))
+    each(
+        lambda part: _against_rest(ranked.cells, ranked.tied, pointers(ranked, part), labels, sizes, z[part]),
+        even_spans(genes, len(ranked.cells) + z.size),
+    )
+    return z.T
+
+
 def two_group_z(ranked: RankedGenes, side: np.ndarray) -> np.ndarray:
-    return rank_sum_z(ranked, ~side, all_pairs(2))[0]
+    return against_rest_z(ranked, ~side, 2)[0]
 
 
 def evidence(z: np.ndarray) -> np.ndarray:
@@ -85,5 +96,33 @@ def _z(
             excess = wins[first, second] + (below[first] + zeros_first / 2) * zeros_second - products / 2
             ties = zeros**3 - zeros + cubes[first, first] + cubes[second, second]
             ties += 3 * (cubes[first, second] + cubes[second, first])
-            variance = products / 12 * (total + 1 - ties / (total * (total - 1)))
-            z[gene, pair] = (excess - np.sign(excess) / 2) / np.sqrt(variance) if excess else 0
+            z[gene, pair] = _standardised(excess, products, total, ties)
+
+
+@kernel
+def _against_rest(
+    cells: np.ndarray, tied: np.ndarray, indptr: np.ndarray, labels: np.ndarray, sizes: np.ndarray, z: np.ndarray
+) -> None:
+    total, above_zero = sizes.sum(), np.empty(len(sizes))  # the sum of ranks, each less that of a zero
+    for gene in range(len(z)):
+        start, stop = indptr[gene], indptr[gene + 1]
+        above_zero[:], zeros, at = 0, total - (stop - start), start
+        ties = zeros**3 - zeros
+        while at < stop:
+            end = at + 1
+            while end < stop and tied[end]:
+                end += 1
+            rank, run = (zeros + at + end) / 2 - start, np.float64(end - at)
+            ties += run**3 - run
+            while at < end:
+                above_zero[labels[np.uint32(cells[at])]] += rank
+                at += 1
+        for group, size in enumerate(sizes):
+            excess = above_zero[group] - size * (stop - start) / 2
+            z[gene, group] = _standardised(excess, size * (total - size), total, ties)
+
+
+@kernel
+def _standardised(excess: float, products: float, total: float, ties: float) -> float:
+    variance = products / 12 * (total + 1 - ties / (total * (total - 1)))
+    return (excess - np.sign(excess) / 2) / np.sqrt(variance) if excess else 0.0

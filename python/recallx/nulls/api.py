@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from ..compute.sparse import by_cell
 from ..compute.threads import running
-from ..data.selection import LEAST_CELLS
+from ..data.selection import LEAST_CELLS, gene_names
 from ..data.sources import find_counts
 from ..data.values import Fault, first_fault
 from ..errors import InputError, check_between, check_choice, check_whole
@@ -115,13 +115,15 @@ def make_knockoffs(
     check_choice("null_method", null_method, NULL_METHODS)
     check_whole("seed", seed, 0)
     with running(n_jobs, verbose):
-        data = select_genes(find_counts(adata, layer, least_cells=LEAST_CELLS), n_top_genes)
+        data = select_genes(counts := find_counts(adata, layer, least_cells=LEAST_CELLS), n_top_genes)
         null = published_null(data.by_gene(), null_method, data.batch)
         knockoffs = by_cell(null.draw(np.random.default_rng(seed)))
     fit = null.marginals
     return ad.AnnData(
         sp.csr_matrix(knockoffs),
-        pd.DataFrame(index=adata.obs_names[data.kept]),
-        pd.DataFrame({"mean": fit.rate[:, 0], "size": fit.size, "zero_share": fit.zero_share}, data.genes),
+        pd.DataFrame(index=counts.cells[data.cells]),
+        pd.DataFrame(
+            {"mean": fit.rate[:, 0], "size": fit.size, "zero_share": fit.zero_share}, gene_names(counts)[data.genes]
+        ),
         layers={"real": sp.csr_matrix(data.counts)},
     )

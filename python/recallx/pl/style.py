@@ -5,8 +5,11 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 BLUE, ORANGE, GREY, RED = "#0072B2", "#E69F00", "#B0B0B0", "#D55E00"
+VERDICTS = {"distinct": BLUE, "gradient": ORANGE, "confounded": RED, "noise": GREY, "untested": "#E4E4E4"}
+FITTED = "fitted to its plot"  # the label of a figure that holds one plot, and takes the size that it asks for
 
 
 def canvas(ax: Axes | None, width: float = 5.5, height: float = 4, **labels: str) -> Axes:
@@ -14,6 +17,8 @@ def canvas(ax: Axes | None, width: float = 5.5, height: float = 4, **labels: str
         from matplotlib import pyplot
 
         ax = pyplot.subplots(figsize=(width, height), layout="constrained")[1]
+    elif isinstance(ax.figure, Figure) and ax.figure.get_label() == FITTED:
+        ax.figure.set_size_inches(width, height)
     ax.set(**{name: literal(text) for name, text in labels.items()})
     ax.spines[["top", "right"]].set_visible(False)
     return ax

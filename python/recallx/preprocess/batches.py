@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..compute.threads import kernel
-from .labels import at_most
+from .labels import at_most, evenly, group_means
 from .neighbours import NEIGHBOURS, Index
 
 _MOST_ANCHORED = 3000
@@ -11,6 +11,7 @@ _MOST_IN_REFERENCE = 6000
 _WHOLE_SHIFTS, _LOCAL_SHIFTS = 2, 2
 _SMOOTHED_OVER = 30
 _LEAST_COSINE = 0.5
+_CELLS_A_GROUP, _MOST_GROUPS, _SHIFT_ROUNDS = 40, 12, 10
 
 
 def align_batches(points: np.ndarray, batch: np.ndarray) -> np.ndarray:
@@ -34,6 +35,20 @@ def align_batches(points: np.ndarray, batch: np.ndarray) -> np.ndarray:
             else:
                 points[cells] += _means(shifts, Index(anchors).nearest(points[cells], _SMOOTHED_OVER))
         placed = np.append(placed, cells)
+    return points
+
+
+def remove_shifts(points: np.ndarray, batch: np.ndarray) -> np.ndarray:
+    """Within one type, a batch is one shift. It is measured within k-means groups, as batches differ in make-up."""
+    if not np.ptp(batch):
+        return points
+    centres = points[
+        evenly(np.argsort(points[:, 0], kind="stable"), min(1 + len(points) // _CELLS_A_GROUP, _MOST_GROUPS))
+    ]
+    for _ in range(_SHIFT_ROUNDS):
+        group = (points @ centres.T - (centres**2).sum(1) / 2).argmax(1)
+        centres = group_means(points, group).astype(np.float32)
+        points = points - group_means(points - centres[group], batch).astype(np.float32)[batch]
     return points
 
 

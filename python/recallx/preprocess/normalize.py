@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from ..compute.sparse import by_cell, by_gene, column_sums, gene_spans, pointers, times, transposed_times, with_values
+from ..compute.sparse import by_cell, column_sums, gene_spans, pointers, times, transposed_times, with_values
 from ..compute.threads import each, even_spans, kernel
-from ..data.selection import Selection
 
 TARGET_SUM = 10_000
 SCALE_LIMIT = 10.0
@@ -24,10 +23,6 @@ def log_normalize(counts: sp.csc_array, library: np.ndarray, target_sum: float =
 
     each(fill, even_spans(counts.nnz, counts.nnz))
     return with_values(counts, values)
-
-
-def expression_of(data: Selection, cells: np.ndarray) -> sp.csc_array:
-    return log_normalize(by_gene(data.counts, cells), data.library[cells])
 
 
 @kernel
@@ -87,9 +82,10 @@ class Scaler:
     centres: np.ndarray
 
     @classmethod
-    def fit(cls, expression: sp.csc_array) -> Scaler:
+    def fit(cls, expression: sp.csc_array, damping: float = 0) -> Scaler:
+        """`damping` times the mean variance is added to each, so that rarely seen genes are not lifted as far."""
         mean, variance = variances(expression)
-        weights = ratio(1, np.sqrt(variance))
+        weights = ratio(variance > 0, np.sqrt(variance + damping * variance.mean()))
         return cls(weights.astype(np.float32), (mean * weights).astype(np.float32))
 
     def __call__(self, expression: sp.csc_array) -> Scaled:

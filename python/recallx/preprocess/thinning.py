@@ -11,28 +11,30 @@ def thin(counts: sp.csr_array, shares: np.ndarray, rng: np.random.Generator) -> 
     return sp.csr_array(_thin(counts.data, counts.indices, counts.indptr, shares, rng), counts.shape)
 
 
-def without_composition(counts: sp.csr_array, library: np.ndarray, side: np.ndarray) -> np.ndarray:
-    """Libraries rescaled so that the median gene is level between the sides.
+def composition_shift(totals: np.ndarray, exposure: np.ndarray) -> float:
+    """The median gene's log2 ratio between two sides, from their pooled counts (genes by 2) and libraries.
 
     A few abundant transcripts that swell one side's libraries would otherwise make every other gene a marker.
     """
-    sides = np.column_stack([side, ~side]).astype(np.float32)
-    totals, exposure = counts.T @ sides, library @ sides
     measured = totals[totals.sum(1) * exposure.min() / exposure.sum() >= 10]
     if len(measured) < 20:
-        return library
+        return 0.0
     log_ratio = np.log2((measured + 0.5) / exposure) @ [1, -1]
     shift = np.median(log_ratio)
-    if np.median(np.abs(log_ratio - shift)) > 0.5:  # most genes differ, so their median is no baseline
-        return library
-    return library * 2 ** (shift * (side - 0.5))
+    return 0.0 if np.median(np.abs(log_ratio - shift)) > 0.5 else float(shift)  # if most differ, there is no baseline
+
+
+def without_composition(counts: sp.csr_array, library: np.ndarray, side: np.ndarray) -> np.ndarray:
+    """Libraries rescaled so that the median gene is level between the sides."""
+    sides = np.column_stack([side, ~side]).astype(np.float32)
+    return library * 2 ** (composition_shift(counts.T @ sides, library @ sides) * (side - 0.5))
 
 
 def matching_depths(library: np.ndarray, side: np.ndarray) -> np.ndarray:
     """The deepest libraries, none above its own, at which both sides have one distribution of depth."""
     matched = library.copy()
     for own in (side, ~side):
-        cells, others = np.flatnonzero(own)[np.argsort(library[own])], np.sort(library[~own])
+        cells, others = np.flatnonzero(own)[np.argsort(library[own], kind="stable")], np.sort(library[~own])
         ranks = (np.arange(len(cells)) + 0.5) / len(cells) * len(others) - 0.5
         matched[cells] = np.minimum(library[cells], np.interp(ranks, np.arange(len(others)), others))
     return matched

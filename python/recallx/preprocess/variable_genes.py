@@ -1,62 +1,89 @@
-"""Seurat's vst scores, in two passes over blocks of cells.
+"""Variable genes: Seurat's vst scores for a tissue, and a quicker choice within one of its types.
 
-Every sum is of whole numbers, and so exact: the result cannot depend on how the cells are cut into blocks.
+Every sum of vst is of whole numbers, and so exact: the result cannot depend on how the cells are cut into blocks.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.sparse as sp
 
 from ..compute.rows import GeneSums, Rows
+from ..compute.threads import each, even_spans
 from ..data.counts import Counts
-from ..data.selection import Selection, select
-from ..errors import check_whole
+from ..data.depth import measure_depths
+from ..data.selection import Selection, SomeCells, select
+from ..errors import check_whole, listing, warn
 from ..progress import counted, say
 from .normalize import ratio
 
 SPAN = 0.3
+_LEAST_DETECTED = 4  # a gene seen in fewer cells can mark no group
+
+type Summing = Callable[[np.ndarray], GeneSums]  # from each gene's limit
 
 
 @dataclass(frozen=True)
 class Totals:
-    library: np.ndarray
+    cells: int
     mean: np.ndarray
     variance: np.ndarray
 
-    @property
-    def cells(self) -> int:
-        """Empty cells count for nothing."""
-        return int(np.count_nonzero(self.library))
+
+def summing(source: SomeCells | Selection) -> Summing:
+    def over_blocks(limits: np.ndarray) -> GeneSums:
+        if isinstance(source, SomeCells):
+            blocks = source.map_blocks(lambda block: Rows.of(block).gene_sums(limits), "Ranking genes")
+            return GeneSums(*sum((sums for _, sums in blocks), np.zeros(1)))
+        rows, parts = source.rows, even_spans(len(source), source.counts.nnz, grain=1_000_000)
+        runs = [rows._replace(starts=rows.starts[part.start : part.stop + 1]) for part in parts]
+        return GeneSums(*sum(each(lambda run: run.gene_sums(limits), runs), np.zeros(1)))
+
+    return over_blocks
 
 
-def select_genes(counts: Counts, n_top_genes: int) -> Selection:
-    """The object's variable genes if it has any, and otherwise the top genes by Seurat's vst."""
-    check_whole("n_top_genes", n_top_genes, 1)
+def choose_genes(counts: Counts, among: SomeCells | Selection, count: int) -> np.ndarray:
+    """The places of the object's variable genes if it marks any, and otherwise of the top genes by Seurat's vst."""
+    check_whole("n_top_genes", count, 1)
     if counts.variable.any():
         say(f"Using the object's {counted(counts.variable.sum(), 'variable gene')}.")
-        return select(counts, counts.variable)
-    scores, chosen = variability(counts, count_totals(counts)), np.zeros(len(counts.var), bool)
-    chosen[np.argsort(-scores, kind="stable")[:n_top_genes]] = True
-    chosen &= scores > 0
-    say(f"Found {counted(chosen.sum(), 'variable gene')}.")
-    return select(counts, chosen)
+        return np.flatnonzero(counts.variable)
+    totals = count_totals(sums := summing(among), len(among), len(counts.var))
+    genes = _top(totals.variance if len(counts.var) <= count else variability(sums, totals), count)
+    say(f"Found {counted(len(genes), 'variable gene')}.")
+    return genes
 
 
-def count_totals(counts: Counts) -> Totals:
-    no_limit = np.full(len(counts.var), np.inf)
+def select_genes(counts: Counts, count: int) -> Selection:
+    """Every cell that has counts, by the variable genes."""
+    cells = SomeCells(counts, measure_depths(counts).library > 0)
+    if len(empty := counts.cells[~cells.wanted]):
+        warn(f"Leaving out {counted(len(empty), 'cell')} with no counts: {listing(empty, 3)}.")
+    return select(cells, choose_genes(counts, cells, count))
 
-    def summarise(block: sp.csr_array, _: slice) -> tuple[np.ndarray, np.ndarray]:
-        rows = Rows.of(block)
-        return rows.totals(), rows.gene_sums(no_limit)
 
-    library, sums = np.empty(len(counts.cells)), np.zeros((len(GeneSums._fields), len(no_limit)))
-    for rows, (block_library, block_sums) in counts.map_blocks(summarise, "Summing counts"):
-        library[rows] = block_library
-        sums += block_sums
-    cells = max(int(np.count_nonzero(library)), 2)
-    total, squares, *_ = GeneSums(*sums)
-    return Totals(library, total / cells, np.maximum(squares - total**2 / cells, 0) / (cells - 1))
+def locally_variable(data: Selection, cells: np.ndarray, count: int) -> np.ndarray:
+    """The genes whose dispersion among these cells, given their depths, lies furthest above the trend."""
+    library = data.library[cells]
+    total, _, squares, detected = data.rows.pooled(cells, 1 / library, len(data.genes))
+    seen = np.flatnonzero(detected >= _LEAST_DETECTED)
+    if len(seen) <= count:
+        return seen
+    pearson = (squares[seen] * library.sum() / total[seen] - total[seen]).clip(1e-3)
+    log_mean = np.log(total[seen])
+    trend = np.vander(log_mean - log_mean.mean(), 4)
+    excess = np.log(pearson) - trend @ np.linalg.lstsq(trend.T @ trend, trend.T @ np.log(pearson))[0]
+    return seen[_top(np.exp(excess).astype(np.float32), count)]
+
+
+def _top(scores: np.ndarray, count: int) -> np.ndarray:
+    top = np.argsort(-scores, kind="stable")[:count]
+    return np.sort(top[scores[top] > 0])
+
+
+def count_totals(sums: Summing, cells: int, genes: int) -> Totals:
+    total, squares, *_ = sums(np.full(genes, np.inf))
+    return Totals(cells, total / cells, np.maximum(squares - total**2 / cells, 0) / (cells - 1))
 
 
 def expected_variance(totals: Totals) -> np.ndarray:
@@ -67,12 +94,11 @@ def expected_variance(totals: Totals) -> np.ndarray:
     return expected
 
 
-def variability(counts: Counts, totals: Totals) -> np.ndarray:
+def variability(sums: Summing, totals: Totals) -> np.ndarray:
     """The variance of each gene after standardising by the trend, with values clipped at sqrt(cells)."""
     cells, mean, expected = totals.cells, totals.mean, expected_variance(totals)
     limit = mean + np.sqrt(expected * cells)
-    blocks = counts.map_blocks(lambda block, _: Rows.of(block).gene_sums(limit), "Ranking genes")
-    total, squares, _, clipped = GeneSums(*sum((sums for _, sums in blocks), np.zeros(1)))
+    total, squares, _, clipped = sums(limit)
     spread = squares - 2 * mean * total + (cells - clipped) * mean**2 + clipped * expected * cells
     return ratio(spread, expected * (cells - 1))
 
@@ -110,7 +136,7 @@ def _median_cuts(x: np.ndarray, first: int, last: int, leaf: int) -> list[float]
 
 
 def _local_fit(offset: np.ndarray, y: np.ndarray, sizes: np.ndarray) -> tuple[float, float]:
-    nearest = np.argsort(np.abs(offset))
+    nearest = np.argsort(np.abs(offset), kind="stable")
     reach = int(np.searchsorted(np.cumsum(sizes[nearest]), int(sizes.sum() * SPAN)))
     if reach < 3:  # a quadratic needs three distinct means inside the window
         reach = min(3, len(y) - 1)

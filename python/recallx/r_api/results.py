@@ -14,7 +14,7 @@ def as_plain(value: Any) -> Any:
 
 
 def _clustering(result: Any) -> dict[str, Any]:
-    return {"labels": result.labels, "record": result.record()}
+    return {"columns": result.columns(), "record": result.record(), "description": repr(result)}
 
 
 def _evaluation(evaluation: Any) -> dict[str, Any]:
@@ -29,8 +29,18 @@ def _model(model: Any) -> dict[str, Any]:
     return shown | {"description": repr(model), "genes": pd.Index(model.data_format.genes), "files": files}
 
 
-def pair_row(pairs: pd.DataFrame, pair: Any) -> dict[str, Any]:
-    from ..clustering.result import find_pair
+def figure(name: str, adata: Any, key: str, **options: Any) -> Any:
+    """The table behind one of the plots of a stored clustering."""
+    from ..clustering import figures, layout
+    from ..clustering.result import ClusterResult
 
-    row, title = find_pair(pairs, pair)
-    return {"row": row + 1, "title": title}
+    result = ClusterResult.from_anndata(adata, key)
+    if name in ("cell_points", "sample_shares"):
+        options["adata"] = adata
+    return getattr(layout if name == "cell_points" else figures, name)(result, **options)
+
+
+def stability(adata: Any, key: str, **options: Any) -> pd.Series:
+    from ..clustering.stability import cluster_stability
+
+    return cluster_stability(adata, key, **options)["stability"]

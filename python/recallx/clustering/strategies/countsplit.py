@@ -1,21 +1,27 @@
 """Count splitting (Neufeld et al. 2022): cluster one half of the counts, and test on the other."""
 
+from dataclasses import replace
+from itertools import combinations
+
 import numpy as np
 import scipy.sparse as sp
 
-from ...compute.sparse import gene_spans, pointers, with_values, without_zeros
+from ...compute.sparse import by_cell, gene_spans, pointers, with_values, without_zeros
 from ...compute.threads import each, kernel
-from ...data.selection import Selection
+from ...evidence.pair import Pair
 from ...knockoffs.filter import Filtered
 from ...knockoffs.rank_sum import evidence
 from ...nulls.design import Design
 from ...nulls.marginals import fit_marginals
+from ...preprocess.labels import members
 from ...preprocess.normalize import log_normalize
+from ..inputs import Tissue
 from ..outcome import Outcome
 from ..settings import Settings
-from .resolution import lower_resolution
+from .resolution import lower_resolution, pair_tests
 
 _LARGEST_URN = 12  # past this count, one beta and one binomial are quicker
+_CELLS_A_SIDE = 100, 5000  # a few settle the plain pairs
 
 
 def split_counts(counts: sp.csc_array, size: np.ndarray, rng: np.random.Generator) -> list[sp.csc_array]:
@@ -42,12 +48,12 @@ def _draw_half(
             out[at] = half
 
 
-def cluster_by_count_splitting(data: Selection, settings: Settings) -> Outcome:
-    rng, counts = np.random.default_rng(settings.seed), data.by_gene()
-    size = np.full(len(data.genes), np.inf)
+def cluster_by_count_splitting(tissue: Tissue, settings: Settings) -> Outcome:
+    data, rng = tissue.all_deep_cells(settings, copies=np.inf), np.random.default_rng(settings.seed)
+    counts, size = data.by_gene(), np.full(len(data.genes), np.inf)
     if settings.null_method == "NB":
         size = fit_marginals(counts, Design.of(data.library), "NB").size
-    clustered, tested = (log_normalize(half, data.library / 2) for half in split_counts(counts, size, rng))
+    clustered, tested = split_counts(counts, size, rng)
     del counts
     bonferroni = float(-np.log10(settings.q / len(data.genes)))
 
@@ -55,4 +61,24 @@ def cluster_by_count_splitting(data: Selection, settings: Settings) -> Outcome:
         strength = evidence(z)
         return Filtered(z, strength, np.zeros(len(z)), strength, bonferroni)
 
-    return lower_resolution(clustered, tested, select, settings, rng)
+    held_out = replace(data, counts=by_cell(tested), library=data.library / 2)
+    as_they_are = pair_tests(log_normalize(tested, held_out.library), select)
+
+    def at_one_depth(groups: tuple[np.ndarray, np.ndarray], own_rng: np.random.Generator) -> Filtered:
+        """Both halves share each cell's depth, so clusters that differ only in depth would pass as they are."""
+        for most in _CELLS_A_SIDE:
+            test = select(Pair.of(held_out, *groups, most, own_rng).z)
+            if test.gene_evidence.max() > 2 * bonferroni or most >= max(map(len, groups)):
+                break
+        return test
+
+    def test_pairs(labels: np.ndarray) -> list[Filtered]:
+        tests = as_they_are(labels)
+        if not all(test.n_markers for test in tests):
+            return tests
+        pairs = list(combinations(members(labels), 2))
+        matched = each(lambda job: at_one_depth(*job), zip(pairs, rng.spawn(len(pairs)), strict=True))
+        return [own if retest.n_markers else retest for own, retest in zip(tests, matched, strict=True)]
+
+    expression = log_normalize(clustered, held_out.library)
+    return lower_resolution(data, expression, np.ones((len(data), 1)), test_pairs, settings, rng)

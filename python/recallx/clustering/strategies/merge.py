@@ -1,68 +1,63 @@
-"""The merge strategy: propose clusters, and keep a pair apart only if it has markers and a gap."""
+"""The merge strategy: types that have markers and are discrete, and within them states that have markers."""
 
 import numpy as np
 
 from ...compute.threads import each
-from ...data.selection import Selection
 from ...evidence.gap import gap_between
-from ...evidence.verdict import PairTester, pair_key
-from ...preprocess.labels import by_size, members
+from ...preprocess.communities import partitioner
+from ...preprocess.labels import by_size, labels_of, members
 from ...progress import counted, say
-from ..agglomerate import Tried, confirm, merge
-from ..outcome import Outcome, tested_outcome
-from ..proposal import embed_all
-from ..refine import LEAST_FOUND_INSIDE, sharpen, split_hidden_groups, without_strays
-from ..settings import Settings
+from ..agglomerate import merge_linked
+from ..confirm import AS_TYPES, WITH_GRADIENTS, Judge, confirm
+from ..inputs import Tissue
+from ..inside import Explorer
+from ..outcome import Outcome, history_of
+from ..refine import settled, without_guests, without_strays
+from ..settings import USUAL_RESOLUTION, Settings
+from ..views import View, whole_view
+
+_FINE_RESOLUTION = 3.0  # types are merged from pieces, so no piece should straddle two
+_SOUGHT_LINK = 0.7  # a boundary that was sought for its weak link has about this share of an unbiased one's
 
 
-def cluster_by_merging(data: Selection, settings: Settings) -> Outcome:
-    rng = np.random.default_rng(settings.seed)
-    embedded = embed_all(data, settings.columns, rng)
-    tester, steps = PairTester(data, settings, embedded.points), []
+def cluster_by_merging(tissue: Tissue, settings: Settings) -> Outcome:
+    data, steps = tissue.sample(settings.seed), dict[str, int]()
+    whole = whole_view(tissue.variable(data, settings), settings.columns, tissue.embedding)
+    explorer = Explorer(data, whole, settings)
 
-    def reached(step: str, labels: np.ndarray) -> np.ndarray:
-        steps.append((step, labels.max() + 1))
-        say(f"{step.capitalize()}: {counted(labels.max() + 1, 'cluster')}.")
-        return labels
+    def reached(step: str, groups: list[np.ndarray]) -> list[np.ndarray]:
+        steps[step] = len(groups)
+        say(f"{step.capitalize()}: {counted(len(groups), 'cluster')}.")
+        return groups
 
-    def wide_or_judged_apart(first: np.ndarray, second: np.ndarray) -> bool:
-        # Pairs with a plain gap wait for the last round, when their cells are final.
-        return gap_between(embedded.points, first, second).is_open or tester.compare(first, second).stays_apart(
-            settings.keep_gradients
-        )
+    start = settings.start(USUAL_RESOLUTION if settings.keep_gradients else _FINE_RESOLUTION)
+    propose = partitioner(whole.directions, whole.graph, settings.algorithm, np.random.default_rng(settings.seed))
+    groups = reached("proposed", members(propose(start)))
+    groups = reached("merged", _settled(groups if settings.keep_gradients else _discrete(groups, whole), whole))
+    groups = reached("looked inside", explorer.with_hidden_types(without_guests(groups, data)))
+    judge = Judge(explorer.views, settings, as_types=True)
+    types = confirm(groups, judge, WITH_GRADIENTS if settings.keep_gradients else AS_TYPES)
+    states = each(explorer.states, reached("confirmed", types.groups))
+    reached("with states", [state for level in states for state in level.groups])
 
-    labels, early = merge(reached("proposed", embedded.propose(settings, rng)), embedded, wide_or_judged_apart)
-    groups = members(reached("merged", labels))
-    pieces = [
-        piece for found in each(lambda cells: split_hidden_groups(data, cells, settings), groups) for piece in found
-    ]
-    for number, piece in enumerate(pieces):
-        labels[piece] = number
-    labels = sharpen(reached("looked inside", without_strays(by_size(labels), data, rng)), embedded, data, settings)
-    labels, late = confirm(labels, embedded, tester, settings.keep_gradients)
-    tried = early + late + _batches_within(reached("confirmed", labels), tester)
-
-    final = [str(number) for number in range(labels.max() + 1)]
-    pieces_of: dict[int, int] = {}
-
-    def name_piece(cells: np.ndarray) -> str:
-        home = int(np.bincount(labels[cells]).argmax())
-        pieces_of[home] = pieces_of.get(home, 0) + 1
-        return f"{home}_{pieces_of[home]}"
-
-    dims = np.arange(embedded.points.shape[1]) if settings.columns is None else settings.columns
-    facts = {settings.level_name: settings.start, "dims": dims + 1}
-    return tested_outcome(labels, final, name_piece, tester, tried, steps, facts)
+    dims = np.arange(whole.points.shape[1]) if settings.columns is None else settings.columns
+    return Outcome(
+        data,
+        [level.groups for level in states],
+        [split for level in (types, *states) for split in level.splits],
+        [comparison for level in (types, *states) for comparison in level.comparisons],
+        history_of(steps),
+        {settings.level_name: start, "dims": dims + 1},
+    )
 
 
-def _batches_within(labels: np.ndarray, tester: PairTester) -> Tried:
-    """Compare a batch that lies wholly in one cluster with the rest of it: alignment may have hidden a cell type."""
-    batch, tried = tester.data.batch, []
-    for cells in members(labels):
-        sizes = np.bincount(batch[cells], minlength=batch.max() + 1)
-        sizes *= sizes >= 0.95 * np.bincount(batch)
-        alone = batch[cells] == sizes.argmax()
-        if LEAST_FOUND_INSIDE <= sizes.max() <= len(cells) - LEAST_FOUND_INSIDE:
-            tester.compare(cells[alone], cells[~alone])
-            tried.append(pair_key(cells[alone], cells[~alone]))
-    return tried
+def _discrete(groups: list[np.ndarray], whole: View) -> list[np.ndarray]:
+    def keeps_apart(first: np.ndarray, second: np.ndarray, link: float) -> bool:
+        return gap_between(whole.points, first, second).is_discrete(link / _SOUGHT_LINK)
+
+    return merge_linked(groups, whole.graph, keeps_apart)
+
+
+def _settled(groups: list[np.ndarray], whole: View) -> list[np.ndarray]:
+    labels = by_size(labels_of(groups))
+    return members(without_strays(labels if whole.given else settled(labels, whole.directions), whole.data))

@@ -1,0 +1,58 @@
+"""Clusters that are real, and yet no type of cell: doublets, cells between two types, and damaged cells."""
+
+import numpy as np
+
+from ..preprocess.profiles import Profiles
+
+_MOST_GENES, _MOST_SOURCES = 2000, 12
+_LEFT_BY_TWO, _LEFT_BY_MANY = 1 / 3, 0.15  # the misfit of a mixture, over that of the closest single cluster
+_LEAST_SHARE = 0.1
+_DOUBLET_DEPTH, _LOW_DEPTH = 1.25, 0.35  # of the depth of the clusters that it is made of
+_OWN_FOLD, _OWN_DETECTION, _LEAST_OWN = 3, 0.1, 3
+_MITOCHONDRIAL_SHARE, _MITOCHONDRIAL_FOLD = 0.15, 3
+
+
+def flags(pools: Profiles, depth: np.ndarray, mitochondrial: np.ndarray) -> list[str]:
+    """For each cluster, from its pooled counts and its cells' median depth and mitochondrial share."""
+    sizes = pools.cells[:, 0]
+    usual_share = np.quantile(mitochondrial, 0.5, weights=sizes, method="inverted_cdf")
+    damaged = mitochondrial > max(_MITOCHONDRIAL_SHARE, _MITOCHONDRIAL_FOLD * usual_share)
+    shares, detection, distances = pools.shares, pools.detection, pools.distances()
+
+    def flag(own: int) -> str:
+        if damaged[own]:
+            return "low_quality"
+        sources = np.argsort(distances[own], kind="stable")[:-1][:_MOST_SOURCES]
+        # A mixture has no gene that all its sources lack.
+        highest = shares[sources].max(0, initial=0) + 1 / pools.library[own]
+        if np.count_nonzero((shares[own] > _OWN_FOLD * highest) & (detection[own] > _OWN_DETECTION)) >= _LEAST_OWN:
+            return ""
+        if not len(sources := sources[sizes[sources] > sizes[own] / 2]):
+            return ""
+        weights, by_two, by_many = _mixture(pools[[own]], pools[sources])
+        relative_depth = depth[own] / (weights @ depth[sources])
+        if relative_depth < _LOW_DEPTH:
+            return "low_quality"
+        if (by_two > _LEFT_BY_TWO and by_many > _LEFT_BY_MANY) or weights.max() > 1 - _LEAST_SHARE:
+            return ""
+        return "doublets" if relative_depth > _DOUBLET_DEPTH else "between"
+
+    return [flag(own) for own in range(len(pools))]
+
+
+def _mixture(own: Profiles, sources: Profiles) -> tuple[np.ndarray, float, float]:
+    """The sources' weights, and the misfit of the main two and of all, over that of the best one. Noise is left out."""
+    from scipy.optimize import nnls  # slow to import
+
+    scale = (own.shares[0] + sources.shares.mean(0)).clip(1e-12)
+    genes = np.argsort(-np.var([*sources.shares, *own.shares], axis=0) / scale, kind="stable")[:_MOST_GENES]
+    target, columns = (pool.shares[:, genes].astype(float) / np.sqrt(scale[genes]) for pool in (own, sources))
+    noise, source_noise = ((pool.sampling_variance[:, genes] / scale[genes]).sum(1) for pool in (own, sources))
+    alone = max((np.square(target - columns).sum(1) - noise - source_noise).min(), 1e-12)
+
+    def fit(used: np.ndarray) -> tuple[np.ndarray, float]:
+        weights, residual = nnls(columns[used].T, target[0])
+        return weights, float((residual**2 - noise[0] - weights**2 @ source_noise[used]) / alone)
+
+    weights, by_many = fit(np.arange(len(sources)))
+    return weights / weights.sum().clip(1e-12), fit(np.argsort(-weights, kind="stable")[:2])[1], by_many

@@ -1,0 +1,77 @@
+"""Look inside clusters, by genes of their own, for hidden types and for states."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..compute.threads import each
+from ..data.selection import Selection
+from ..evidence.gap import gap_between
+from ..evidence.verdict import LEAST_TESTED, Fingerprint, fingerprint
+from ..preprocess.communities import partitioner
+from ..preprocess.labels import members
+from .agglomerate import merge_linked
+from .confirm import WITH_GRADIENTS, Judge, Level, confirm
+from .refine import settled
+from .settings import Settings
+from .views import View, local_view
+
+_STATE_RESOLUTION = 0.5
+
+
+@dataclass(frozen=True)
+class Inside:
+    view: View
+    proposed: list[np.ndarray]  # of the view's cells
+
+    def hidden_types(self) -> list[np.ndarray]:
+        """Of the whole's cells. Searching finds shallow valleys by chance, so only deep ones count."""
+
+        def deep_gap(first: np.ndarray, second: np.ndarray, _: float) -> bool:
+            return gap_between(self.view.points, first, second).is_deep
+
+        return [self.view.cells[group] for group in merge_linked(self.proposed, self.view.graph, deep_gap)]
+
+
+@dataclass(frozen=True)
+class Explorer:
+    """Looks inside each group of cells once."""
+
+    data: Selection  # with all genes
+    whole: View
+    settings: Settings
+    seen: dict[Fingerprint, Inside | None] = field(default_factory=dict)
+
+    @property
+    def views(self) -> list[View]:
+        return [self.whole, *(inside.view for inside in self.seen.copy().values() if inside)]
+
+    def inside(self, cells: np.ndarray) -> Inside | None:
+        if (key := fingerprint(cells)) not in self.seen:
+            self.seen[key] = self._look(cells, np.random.default_rng([self.settings.seed, *key]))
+        return self.seen[key]
+
+    def _look(self, cells: np.ndarray, rng: np.random.Generator) -> Inside | None:
+        if len(cells) < 2 * LEAST_TESTED or (view := local_view(self.data, self.whole, cells)) is None:
+            return None
+        algorithm = "leiden" if self.settings.algorithm == "leiden" else "louvain"
+        labels = settled(partitioner(view.directions, view.graph, algorithm, rng)(_STATE_RESOLUTION), view.directions)
+        proposed = merge_linked(members(labels), view.graph, lambda a, b, _: min(len(a), len(b)) >= LEAST_TESTED)
+        return Inside(view, proposed) if len(proposed) > 1 else None
+
+    def with_hidden_types(self, groups: list[np.ndarray]) -> list[np.ndarray]:
+        """Each group, or else the types that it hides, which are searched in their turn."""
+        found = []
+        while groups:
+            groups = sorted(groups, key=len, reverse=True)  # the longest job first
+            pieces = each(lambda cells: inside.hidden_types() if (inside := self.inside(cells)) else [cells], groups)
+            found += [own[0] for own in pieces if len(own) == 1]
+            groups = [piece for own in pieces if len(own) > 1 for piece in own]
+        return found
+
+    def states(self, cells: np.ndarray) -> Level:
+        """As groups of the whole's cells."""
+        if (inside := self.inside(cells)) is None:
+            return Level([cells], [], [])
+        level = confirm(inside.proposed, Judge([inside.view], self.settings, as_types=False), WITH_GRADIENTS)
+        return Level([cells[group] for group in level.groups], level.splits, level.comparisons)
