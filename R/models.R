@@ -2,8 +2,9 @@
 #'
 #' A model is a plain R list, so it survives [saveRDS()]. Its folder holds no pickles, and opens in Python too.
 #'
-#' @param model A model; `"baseline"`; the name of a published model, which is downloaded once; or a folder or zip
-#'   saved by recallx or trained by scxpand. No code in a model's files is ever run.
+#' @param model A model; `"gene_sets"` or `"baseline"`, which are built in; the name of a published model, which is
+#'   downloaded once; or a folder or zip saved by recallx or trained by scxpand. No code in a model's files is ever
+#'   run.
 #' @param path The folder to write.
 #' @param overwrite Replace a model that is already there.
 #' @param n The number of genes.
@@ -16,7 +17,7 @@
 #'   is the change in log-odds for one standard deviation of the gene, or for trees the gene's share of the gain.
 #' @examplesIf recallx:::python_is_chosen()
 #' ListExpansionModels()
-#' folder <- SaveExpansionModel("baseline", tempfile())
+#' folder <- SaveExpansionModel("gene_sets", tempfile())
 #' TopExpansionGenes(LoadExpansionModel(folder), 5)
 #' @export
 LoadExpansionModel <- function(model, verbose = TRUE) {
@@ -52,7 +53,7 @@ TopExpansionGenes <- function(model, n = 20) {
 #' @examplesIf recallx:::python_is_chosen()
 #' ExpansionInput(SimulateTCells(100))[1:3, 1:3]
 #' @export
-ExpansionInput <- function(seurat_obj, model = "baseline", assay = NULL) {
+ExpansionInput <- function(seurat_obj, model = "gene_sets", assay = NULL) {
   seurat_obj <- current_object(seurat_obj)
   model <- LoadExpansionModel(model)
   values <- call_core("model_input", model = hold_model(model), data = for_expansion(seurat_obj, assay))

@@ -100,34 +100,38 @@ PlotTopGenes <- function(model, n = 20) {
     plain_theme()
 }
 
-#' Plot predicted expansion
+#' Plot expansion
 #'
-#' The mean predicted probability by one metadata column, as bars, or by two, as tiles. Groups with under 5 scored
-#' cells are blank.
+#' The `estimate` of [SummarizeExpansion()] by one metadata column, as bars with intervals, or by two, as tiles. Groups
+#' with under 5 scored cells are blank.
 #'
 #' @inheritParams SummarizeExpansion
 #' @return A ggplot.
 #' @examplesIf recallx:::python_is_chosen()
 #' PlotExpansion(PredictExpansion(SimulateTCells(600), verbose = FALSE), c("sample", "imputed_labels"))
 #' @export
-PlotExpansion <- function(seurat_obj, group.by = NULL) {
-  table <- SummarizeExpansion(seurat_obj, group.by)
-  keys <- names(table)[seq_len(ncol(table) - 5)]
+PlotExpansion <- function(seurat_obj, group.by = NULL, expansion_key = NULL) {
+  table <- SummarizeExpansion(seurat_obj, group.by, expansion_key)
+  keys <- names(table)[seq_len(match("scored", names(table)) - 2)]
   if (length(keys) > 2) {
     fail("`group.by` names ", length(keys), " columns. Give one or two.")
   }
   table[keys] <- lapply(table[keys], as.factor)
-  table$mean_probability[table$scored < 5] <- NA
-  measure <- "Mean probability of expansion"
+  table[table$scored < 5, c("estimate", "low", "high")] <- NA
+  predicted <- !all(is.na(table$mean_probability))
+  measure <- if (predicted) "Mean probability of expansion" else "Share expanded"
   layers <- if (length(keys) == 1) {
-    bars <- ggplot2::geom_col(aes(y = .data$mean_probability), fill = inks$blue, na.rm = TRUE)
-    list(bars, ggplot2::scale_y_continuous(measure, limits = c(0, 1)))
+    list(
+      ggplot2::geom_col(aes(y = .data$estimate), fill = inks$blue, na.rm = TRUE),
+      ggplot2::geom_linerange(aes(ymin = .data$low, ymax = .data$high), na.rm = TRUE),
+      ggplot2::scale_y_continuous(measure, limits = c(0, 1))
+    )
   } else {
-    tiles <- ggplot2::geom_tile(aes(y = .data[[keys[2]]], fill = .data$mean_probability))
-    list(tiles, ggplot2::scale_fill_viridis_c("Mean\nprobability", limits = c(0, 1), na.value = "white"))
+    tiles <- ggplot2::geom_tile(aes(y = .data[[keys[2]]], fill = .data$estimate))
+    list(tiles, ggplot2::scale_fill_viridis_c(gsub(" ", "\n", measure), limits = c(0, 1), na.value = "white"))
   }
   ggplot(table, aes(.data[[keys[1]]])) +
     layers +
-    labs(title = "Predicted expansion") +
+    labs(title = if (predicted) "Predicted expansion" else "Expansion") +
     plain_theme(turn_names = sum(nchar(levels(table[[1]]))) > 30)
 }

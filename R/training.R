@@ -1,6 +1,6 @@
 #' Train a model of clonal expansion
 #'
-#' Trains on the cells that have a label. Some patients are held out. They choose when to stop and calibrate the
+#' Trains on the cells that have a label. Some patients are held out. They choose when to stop and help to calibrate the
 #' probabilities, so the model's own `metrics` are a little optimistic: report [CrossValidateExpansion()], or
 #' [EvaluateExpansion()] on new patients.
 #'
@@ -13,7 +13,7 @@
 #'   `study` if it exists.
 #' @param validation The share of those groups to hold out, stratified by `cancer_type` if it exists; or their names,
 #'   such as `"study1:patient4"`.
-#' @param genes The model's genes. By default, all.
+#' @param genes The model's genes, or `"all"`. By default, all but TCR segments and mitochondrial genes.
 #' @param checkpoint For the networks, a file that is written after each epoch. The same call then resumes from it.
 #' @param device For the networks, a torch device. By default a CUDA GPU if there is one.
 #' @return A model, as from [LoadExpansionModel()].
@@ -51,7 +51,8 @@ TuneExpansion <- function(seurat_obj, kind = "logistic", ..., n_trials = 20, sto
 #' Cross-validate a model of clonal expansion
 #'
 #' Scores every labelled cell with a model that never saw its patient, or its study. Each fold repeats all of
-#' [TrainExpansion()] on the other cells.
+#' [TrainExpansion()] on the other cells. Every metric is taken within each fold and then averaged, and the `metrics`
+#' also have a row for each fold and each patient.
 #'
 #' @inheritParams TrainExpansion
 #' @inheritParams EvaluateExpansion
@@ -69,6 +70,26 @@ CrossValidateExpansion <- function(seurat_obj, kind = "logistic", ..., leave_out
   as_evaluation(call_training(
     "cross_validate_expansion", environment(),
     leave_out = leave_out, folds = folds, n_bootstrap = n_bootstrap, ...
+  ))
+}
+
+#' Recalibrate a model on your own labelled cells
+#'
+#' The share of expanded cells differs between tissues and with the number of cells sequenced, so a few samples with
+#' TCRs can set the scale for the rest of a study. The ranking of cells stays as it was.
+#'
+#' @inheritParams EvaluateExpansion
+#' @return A model, as from [LoadExpansionModel()]. [EvaluateExpansion()] counts these patients as its training ones.
+#' @examplesIf recallx:::python_is_chosen()
+#' RecalibrateExpansion(SimulateTCells(600))
+#' @export
+RecalibrateExpansion <- function(seurat_obj, model = "gene_sets", label_key = "expansion", include_training = FALSE,
+                                 min_overlap = 0.5, species = "human", assay = NULL, cores = NULL, verbose = TRUE) {
+  held <- hold_model(model, verbose)
+  as_model(call_core(
+    "recalibrate_expansion",
+    data = for_expansion(seurat_obj, assay, held), model = held, label_key = label_key,
+    include_training = include_training, min_overlap = min_overlap, species = species, n_jobs = cores, verbose = verbose
   ))
 }
 

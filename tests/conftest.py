@@ -45,3 +45,4 @@ def _no_downloads(monkeypatch, tmp_path):
     """Tests neither reach figshare nor touch the user's cache."""
     monkeypatch.setenv("RECALLX_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("RECALLX_FIGSHARE_API", "unset:")
+    monkeypatch.setenv("RECALLX_FIGSHARE_ZIPS", "unset:")

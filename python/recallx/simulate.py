@@ -110,8 +110,8 @@ def simulate_t_cells(
 ) -> ad.AnnData:
     """A cohort of T cells with clones, in which larger clones lean towards an effector state.
 
-    Each patient has a blood and a tumour sample. About 60 marker genes carry their real symbols, so that the baseline
-    model applies. The data show how the functions work, and say nothing of accuracy on real cells.
+    Each patient has a blood and a tumour sample. About 60 marker genes carry their real symbols, so that the built-in
+    models apply. The data show how the functions work, and say nothing of accuracy on real cells.
 
     Parameters
     ----------

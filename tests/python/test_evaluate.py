@@ -11,6 +11,7 @@ from sklearn import metrics as sk
 
 import recallx
 from recallx.expansion.metrics import measure
+from recallx.expansion.training.recalibration import recalibrate_expansion
 
 
 def evaluate(data, model="baseline", **options):
@@ -101,4 +102,55 @@ def test_training_cells_are_left_out_under_any_name(cohort):
     with pytest.warns(recallx.RecallxWarning, match="1,250 cells trained this model"):
         pd.testing.assert_frame_equal(evaluate(renamed, model).metrics, model.metrics, atol=1e-6)
     assert evaluate(cohort, model, include_training=True).metrics.loc["overall", "cells"] == 1500
-    assert evaluate(recallx.simulate_t_cells(1500, 300, seed=1), model).metrics.loc["overall", "cells"] == 1500
+    namesakes = recallx.simulate_t_cells(1500, 300, seed=1)
+    assert evaluate(namesakes, model, include_training="patients").metrics.loc["overall", "cells"] == 1500
+    namesakes.obs["study"] = "another"
+    assert evaluate(namesakes, model).metrics.loc["overall", "cells"] == 1500
+
+
+@pytest.mark.filterwarnings("ignore:.*are left out")
+def test_training_cells_are_known_after_genes_are_dropped(cohort):
+    model, means = recallx.train_expansion(cohort, verbose=False), np.ravel(cohort.X.mean(0))
+    cohort.obs = cohort.obs[["expansion"]]
+    for kept in (means > np.quantile(means, 0.3), means < means.max()):
+        assert evaluate(cohort[:, kept], model).metrics.loc["overall", "cells"] == 250
+
+
+def test_training_patients_are_known_without_their_names_in_the_file(cohort, tmp_path):
+    recallx.train_expansion(cohort[::2], verbose=False).save(tmp_path)
+    assert not any(b"patient1" in file.read_bytes() for file in tmp_path.iterdir())
+    rest, renamed = cohort[1::2].copy(), cohort.copy()
+    renamed.obs["patient"] = renamed.obs["patient"].str.replace("patient", "P")
+    for adata, new in [
+        (rest, 125),
+        (ad.AnnData(rest.X, rest.obs.drop(columns="study"), rest.var), 125),
+        (renamed, 250),
+    ]:
+        with pytest.warns(recallx.RecallxWarning) as caught:
+            assert evaluate(adata, tmp_path).metrics.loc["overall", "cells"] == pytest.approx(new, abs=1)
+        assert "from patients who trained this model" in str(caught[-1].message)
+    assert evaluate(rest, tmp_path, include_training="patients").metrics.loc["overall", "cells"] == 750
+
+
+def test_folds_and_patients_are_judged_apart_and_averaged(cohort):
+    result = recallx.cross_validate_expansion(cohort, folds=3, epochs=1, verbose=False)
+    cells = result.predictions.assign(patient=cohort.obs["study"].str.cat(cohort.obs["patient"], ":"))
+    for unit, mean in [("fold", "overall"), ("patient", "mean of patients")]:
+        areas = {f"{unit}: {name}": sk.roc_auc_score(x["expanded"], x.iloc[:, 0]) for name, x in cells.groupby(unit)}
+        assert result.metrics["AUROC"].filter(like=f"{unit}: ").to_dict() == pytest.approx(areas)
+        assert result.metrics.loc[mean, "AUROC"] == pytest.approx(np.mean(list(areas.values())))
+    roc = result.curves.query("curve == 'roc' and stratum == 'overall'")
+    assert sk.auc(roc["x"], roc["y"]) == pytest.approx(result.metrics.loc["overall", "AUROC"], abs=3e-3)
+
+
+def test_recalibration_fits_new_patients_and_keeps_the_ranking():
+    cohort = recallx.simulate_t_cells(4000, 200, 20)
+    first = cohort.obs["patient"].cat.codes < 10
+    model = recalibrate_expansion(cohort[first], verbose=False)
+    with pytest.warns(recallx.RecallxWarning, match="trained this model"):
+        after = evaluate(cohort, model).metrics.loc["overall"]
+    before = evaluate(cohort[~first], "gene_sets").metrics.loc["overall"]
+    assert after[["cells", "AUROC"]].tolist() == pytest.approx(before[["cells", "AUROC"]].tolist())
+    assert after["calibration_error"] < 0.06 < before["calibration_error"]
+    with pytest.raises(recallx.InputError, match="at least 10 of each"):
+        recalibrate_expansion(cohort[:15], verbose=False)

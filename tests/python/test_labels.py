@@ -145,6 +145,7 @@ def test_mistakes_are_named_and_write_nothing(contigs, words):
 def test_the_skin_labels_are_reproduced(shared):
     adata = ad.read_h5ad(shared / "data" / "tcr_combined.h5ad")
     expected, skin = adata.obs.copy(), adata.obs["study"] == "GSE169440_skin"
+    adata.obs = adata.obs[["sample", "patient"]]
     table = label(adata, sorted((shared / "data" / "formats" / "vdj").glob("skin_*")))
     assert (table["expansion"].astype(str) == expected["expansion"].astype(str))[skin].mean() >= 0.99
     assert table["expansion"][~skin].isna().all()

@@ -1,6 +1,7 @@
 """Models on disk: our own, scxpand's, and the download of the published ones from a local stand-in for figshare."""
 
 import hashlib
+import io
 import json
 import os
 import pickle
@@ -9,6 +10,7 @@ import subprocess
 import sys
 import threading
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qs, urlparse
@@ -71,6 +73,30 @@ model, os.replace = recallx.load_model("baseline"), die
 model.save({str(tmp_path)!r}, overwrite=True)"""
     assert subprocess.run([sys.executable, "-c", code]).returncode == 9
     assert recallx.load_model(tmp_path).to_files() == recallx.load_model(SAVED / "svm").to_files()
+    recallx.load_model("baseline").save(tmp_path, overwrite=True)  # the dead process's lock is no obstacle
+
+
+def test_saves_at_the_same_time_leave_one_whole_model(tmp_path):
+    models = [recallx.load_model(SAVED / kind) for kind in KINDS]
+    with ThreadPoolExecutor(len(models)) as pool:
+        for _ in range(3):
+            list(pool.map(lambda model: model.save(tmp_path, overwrite=True), models))
+            assert {file.name for file in tmp_path.iterdir()} == set(recallx.load_model(tmp_path).to_files())
+        attempts = [pool.submit(model.save, tmp_path / "new") for model in models]
+    assert sum(attempt.exception() is None for attempt in attempts) == 1
+
+
+def test_a_full_disk_leaves_the_earlier_model_and_nothing_else(tmp_path):
+    resource = pytest.importorskip("resource")
+    (earlier := recallx.load_model(SAVED / "svm")).save(tmp_path)
+    model, limits = recallx.load_model("gene_sets"), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, limits[1]))  # room for the weights, and not for the manifest
+    try:
+        with pytest.raises(recallx.InputError, match=r"unchanged\. Free some space"):
+            model.save(tmp_path, overwrite=True)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert {file.name: file.read_bytes() for file in tmp_path.iterdir()} == earlier.to_files()
 
 
 @pytest.mark.parametrize(
@@ -78,7 +104,7 @@ model.save({str(tmp_path)!r}, overwrite=True)"""
     [
         ("*.safetensors", lambda content: content[:-1], "has changed since it was saved"),
         ("model.json", lambda content: content[:99], "cannot be used"),
-        ("model.json", lambda content: content.replace(b'"format_version": 1', b'"format_version": 2'), "Upgrade"),
+        ("model.json", lambda content: content.replace(b'"format_version": 1', b'"format_version": 99'), "Upgrade"),
     ],
 )
 def test_damaged_and_newer_models_are_refused(tmp_path, pattern, change, words):
@@ -148,6 +174,9 @@ def figshare(scxpand_folder, monkeypatch):
             if url.path == "/articles/30067666/versions/1":
                 body = json.dumps({"folder_structure": {str(at): file[0] for at, file in enumerate(files)}}).encode()
                 status, body = (202, b"") if server.fault == "listing" else (200, body)
+            elif url.path.startswith("/zips/"):
+                asked = (url.path, url.query) == ("/zips/articles/30067666/versions/1", "folder_path=svm")
+                status, body = (200, server.zip) if asked and server.zip else (404, b"")
             elif url.path.endswith("/files"):
                 page, size = (int(parse_qs(url.query)[name][0]) for name in ("page", "page_size"))
                 listed = [
@@ -183,6 +212,8 @@ def figshare(scxpand_folder, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.fault, server.requests, address = None, 0, f"http://127.0.0.1:{server.server_port}"
         monkeypatch.setenv("RECALLX_FIGSHARE_API", address)
+        server.zip = None
+        monkeypatch.setenv("RECALLX_FIGSHARE_ZIPS", f"{address}/zips")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
@@ -206,6 +237,30 @@ def test_a_failed_download_explains_and_caches_nothing(figshare, tmp_path, fault
     with pytest.raises(recallx.InputError, match=f"(?s){words}.*in a browser.*give the path"):
         recallx.load_model("pan_cancer_svm")
     assert not list((tmp_path / "cache").iterdir())
+
+
+def zipped(folder, without=None):
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        for file in folder.iterdir():
+            if file.name != without:
+                archive.write(file, f"svm/5770_{file.name}")
+    return content.getvalue()
+
+
+def test_the_zip_stands_in_for_the_api_once_it_is_checked(figshare, scxpand_folder, reference, tmp_path):
+    figshare.fault, whole = "listing", zipped(scxpand_folder[0])
+    for figshare.zip, words in [
+        (b"<html>Please wait</html>", "not a zip"),
+        (whole[:-30], "zip"),
+        (whole.replace(b"10000.0", b"20000.0"), "CRC"),
+        (zipped(scxpand_folder[0], without="data_format.npz"), "no file data_format.npz"),
+        (zipped(reference / "models" / "logistic"), 'the kind "logistic"'),
+    ]:
+        with pytest.raises(recallx.InputError, match=f"as a zip .*{words}"):
+            recallx.load_model("pan_cancer_svm")
+        assert not list((tmp_path / "cache").iterdir())
+    figshare.zip = whole
+    assert recallx.load_model("pan_cancer_svm").scorer.tensors["weight"].tolist() == scxpand_folder[1]
 
 
 def test_a_download_that_is_killed_starts_afresh(figshare):

@@ -131,7 +131,8 @@ def test_plots_of_a_model_and_its_predictions(cohort):
         model.top_genes(5)["effect"][::-1]
     )
     recallx.predict_expansion(cohort, model, verbose=False)
-    expected = cohort.obs.pivot_table("expansion_probability", "imputed_labels", "study", observed=True)
+    of_patients = cohort.obs.groupby(["imputed_labels", "study", "patient"])["expansion_probability"].mean()
+    expected = of_patients.groupby(level=[0, 1]).mean().unstack()
     np.testing.assert_allclose(
         recallx.pl.expansion(cohort, ["study", "imputed_labels"]).images[0].get_array(), expected
     )

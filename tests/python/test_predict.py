@@ -2,10 +2,12 @@ import subprocess
 import sys
 
 import anndata as ad
+import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 import recallx
@@ -17,7 +19,7 @@ REFERENCE_MODELS = [
 ]  # fmt: skip
 
 
-def probability(data, model="baseline", **options):
+def probability(data, model="gene_sets", **options):
     return recallx.predict_expansion(data, model, verbose=False, **options)["expansion_probability"]
 
 
@@ -38,7 +40,7 @@ def test_the_baseline_is_its_formula(cohort):
         baseline.NAIVE.split()
     ].mean(axis=1)
     expected = 1 / (1 + np.exp(-baseline.CALIBRATION[0] * score - baseline.CALIBRATION[1]))
-    table = recallx.predict_expansion(cohort, cells="all", threshold=0.4, verbose=False)
+    table = recallx.predict_expansion(cohort, "baseline", cells="all", threshold=0.4, verbose=False)
     np.testing.assert_allclose(cohort.obs["expansion_probability"], expected, atol=1e-6)
     assert list(table["expansion_prediction"]) == list(np.where(expected > 0.4, "expanded", "non-expanded"))
     assert table.attrs["model"] == cohort.uns["expansion_prediction"]["model"] == "baseline"
@@ -48,7 +50,7 @@ def test_the_baseline_on_real_t_cells(shared):
     both = [ad.read_h5ad(shared / "data" / f"{name}.h5ad") for name in ("tcr_combined", "tcr_bd_targeted")]
     for adata in both:
         assert probability(adata).notna().mean() > 0.98
-        probability(adata, cells="all")
+        probability(adata, "baseline", cells="all")
     cells = pd.concat([adata.obs for adata in both]).assign(truth=lambda obs: obs["expansion"] == "expanded")
     for study in ("Zhao2021_COVID", "BD_RhapVDJDemo"):
         assert (
@@ -67,7 +69,7 @@ def test_only_t_cells_are_scored(shared, capsys):
     assert scored[is_t].mean() >= 0.95
     assert scored[~is_t].mean() <= 0.1
     said = capsys.readouterr().err
-    assert all(words in said for words in (f"{(~scored).sum():,} cells with markers", "29 of the 29", "pan_cancer"))
+    assert all(words in said for words in (f"{(~scored).sum():,} cells without evidence", "47 of the 47", "pan_cancer"))
 
 
 def test_dropout_of_cd3_excludes_no_cell():
@@ -115,13 +117,53 @@ def test_empty_cells_get_no_score(cohort):
     assert table.iloc[7].isna().all()
 
 
-def test_a_partial_overlap_warns_and_a_low_one_is_refused(cohort):
-    with pytest.warns(recallx.RecallxWarning, match="only 21 of the 29 genes"):
-        probability(cohort[:, ~cohort.var_names.isin(baseline.EXHAUSTION.split())].copy())
-    cohort.var_names = cohort.var_names.str.capitalize()
-    with pytest.raises(recallx.InputError, match=r"only 0 of the 29 genes.*human symbol"):
-        probability(cohort)
+def test_the_overlap_is_weighted_by_the_genes_part_in_the_score(cohort):
+    model = recallx.train_expansion(cohort, "lightgbm", n_top_genes=20, n_trees=20, n_jobs=1, verbose=False)
+    with pytest.raises(recallx.InputError, match=r"only 2\d\d of the 300 genes.*\(0% of its weight"):
+        probability(cohort[:, ~cohort.var_names.isin(model.top_genes(300)["symbol"])], model)
+    with pytest.warns(recallx.RecallxWarning, match=r"\(76% of its weight"):
+        probability(cohort[:, ~cohort.var_names.isin(["CCR7", "SELL", "TOX", "LAG3"])].copy(), "baseline")
     assert "expansion_probability" not in cohort.obs
+
+
+def test_mouse_genes_go_through_their_orthologues(cohort):
+    human = cohort[:, ~cohort.var_names.isin(["GZMH", "GNLY", "FGFBP2"])].copy()  # which mice lack
+    mouse = human.copy()
+    mouse.var_names = human.var_names.str.capitalize().str.replace("Cd8b", "Cd8b1")
+    with pytest.raises(recallx.InputError, match='species="mouse"'):
+        probability(mouse, "baseline")
+    with pytest.warns(recallx.RecallxWarning, match="is of human T cells"):
+        found = probability(mouse, "baseline", species="mouse")
+    assert found.notna().mean() > 0.99
+    np.testing.assert_allclose(found.dropna(), probability(human, "baseline", cells="all")[found.notna()])
+
+
+def test_two_models_stand_side_by_side_and_no_column_of_the_users_is_replaced(cohort, tmp_path):
+    first, second = probability(cohort), recallx.predict_expansion(cohort, "baseline", cells="all", key_added="old")
+    pd.testing.assert_series_equal(cohort.obs["expansion_probability"], first)
+    assert list(second) == ["old_probability", "old_prediction"]
+    records = [cohort.uns[f"{key}_prediction"] for key in ("expansion", "old")]
+    assert [(x["cells"], x["recallx_version"]) for x in records] == [
+        (x, recallx.__version__) for x in ("T cells", "all")
+    ]
+    recallx.load_model("baseline").save(tmp_path)
+    assert records[0]["model_checksum"] != records[1]["model_checksum"] == recallx.load_model(tmp_path).checksum
+    cohort.obs["mine_prediction"] = "mine"
+    with pytest.raises(recallx.InputError, match="another `key_added`"):
+        recallx.predict_expansion(cohort, key_added="mine")
+    assert "mine_probability" not in cohort.obs
+
+
+@pytest.mark.parametrize("name", ["lightgbm", "lightgbm_nozscore"])
+def test_imported_trees_split_as_scxpands_do_on_many_cells(reference, name):
+    model, train = recallx.load_model(reference / "models" / name), ad.read_h5ad(reference / "train.h5ad")
+    steps, counts = model.data_format, train[:, model.data_format.genes].X.toarray()
+    counts = np.vstack([counts, np.random.default_rng(0).poisson(counts.repeat(3, 0))]).astype(np.float32)
+    values = np.log1p(counts * (np.float32(1e4) / counts.sum(1, keepdims=True)))
+    values = np.clip((values - steps.mean) / (steps.sd + np.float32(1e-10)), -6, 6) if steps.zscore else values
+    expected = lightgbm.Booster(model_str=model.scorer.text).predict(values, num_threads=1)
+    found = probability(ad.AnnData(counts, var=pd.DataFrame(index=steps.genes)), model, cells="all")
+    np.testing.assert_allclose(found, expected, atol=1e-9)
 
 
 @pytest.mark.parametrize("value", [np.nan, -1, 0.5])
@@ -149,14 +191,24 @@ def test_mistakes_are_named(cohort, options, words):
 
 
 def test_summaries_count_only_scored_cells(cohort):
-    with pytest.raises(recallx.InputError, match="predict_expansion"):
-        recallx.summarize_expansion(cohort)
     probability(cohort, cells=cohort.obs["imputed_labels"] != "Treg")
     table = recallx.summarize_expansion(cohort, ["tissue_type", "study"]).set_index(["tissue_type", "study"])
-    own = cohort.obs.query("tissue_type == 'blood' and study == 'study2'")["expansion_probability"]
-    calls = (own > 0.5).sum()
-    expected = [len(own), own.count(), calls, calls / own.count(), own.mean()]
+    cells = cohort.obs.query("tissue_type == 'blood' and study == 'study2'")
+    own, means = cells["expansion_probability"], cells.groupby("patient")["expansion_probability"].mean()
+    calls, interval = (own > 0.5).sum(), stats.ttest_1samp(means, 0).confidence_interval()
+    expected = [len(own), own.count(), calls, calls / own.count(), own.mean(), 4, means.mean(), *interval]
     assert table.loc["blood", "study2"].tolist() == pytest.approx(expected)
+
+
+def test_labels_alone_are_summarised_and_one_sample_is_no_group(cohort):
+    row = recallx.summarize_expansion(cohort).iloc[0]
+    interval = stats.binomtest(row["expanded"], row["scored"]).proportion_ci(method="wilson")
+    assert row["expanded"] == (cohort.obs.query("sample == 'patient1_blood'")["expansion"] == "expanded").sum()
+    assert row[["estimate", "low", "high"]].tolist() == pytest.approx([row["expanded_share"], *interval])
+    assert recallx.summarize_expansion(cohort[cohort.obs["patient"] == "patient1"], "tissue_type")["low"].isna().all()
+    del cohort.obs["expansion"]
+    with pytest.raises(recallx.InputError, match="predict_expansion"):
+        recallx.summarize_expansion(cohort)
 
 
 def test_prediction_imports_neither_training_nor_its_libraries(request):
@@ -166,5 +218,5 @@ for model in pathlib.Path({str(request.path.parents[1] / "data" / "models")!r}).
     recallx.predict_expansion(recallx.simulate_t_cells(50, 100), model, verbose=False)
 print({{"torch", "lightgbm", "sklearn", "recallx.expansion.training"}} & set(sys.modules))
 recallx.train_expansion(recallx.simulate_t_cells(300, 100), verbose=False)
-print("torch" in sys.modules)"""
+print(bool({{"torch", "lightgbm"}} & set(sys.modules)))"""
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["set()", "False"]

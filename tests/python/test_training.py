@@ -10,7 +10,7 @@ from sklearn.svm import LinearSVC
 import recallx
 from recallx.expansion.annotations import soft_labels
 from recallx.expansion.model import KINDS
-from recallx.expansion.training.fitting import calibrate
+from recallx.expansion.training.calibration import calibrate
 from recallx.expansion.training.split import patients_of
 
 HELD = ["study1:patient1", "study2:patient2", "study3:patient3"]
@@ -134,6 +134,25 @@ def test_only_labels_and_patients_are_needed_and_unlabelled_cells_never_count(co
     expected = train(cohort[cohort.obs_names[::2]]).to_files()
     cohort.obs.iloc[1::2] = np.nan
     assert train(cohort).to_files() == expected
+
+
+def test_genes_that_name_the_clone_or_the_sample_are_left_out(cohort):
+    dropped = ["TRAV1-2", "TRBV20OR9-2", "TRBJ2-1", "TRGV9", "TRDD1", "Trbv13-2", "MT-CO1", "mt-Nd1", "ENSG00000198938"]
+    kept = ["TRBC2", "TRAF1", "TRADD", "MT2A", "MTOR", "TRDMT1"]
+    cohort.var_names = [*cohort.var_names[: -len(dropped + kept)], *dropped, *kept]
+    steps = train(cohort, epochs=1).data_format
+    assert (len(steps.genes), steps.symbols[-len(kept) :]) == (300 - len(dropped), kept)
+    assert len(train(cohort, epochs=1, genes="all").data_format.genes) == 300
+
+
+def test_the_seed_does_not_decide_the_calls_when_patients_differ():
+    adata, rng = recallx.simulate_t_cells(2000, 200, 5, patient_sd=0.6), np.random.default_rng(0)
+    patient, expanded = adata.obs["patient"].cat.codes, (adata.obs["expansion"] == "expanded").to_numpy()
+    chance = np.array([[1, 0.1], [0.2, 1], [1, 1], [1, 0.3], [0.5, 1]])[patient, expanded * 1]
+    adata = adata[rng.random(2000) < chance].copy()
+    scores = [recallx.predict_expansion(adata, train(adata, seed=seed), verbose=False).iloc[:, 0] for seed in range(6)]
+    assert np.ptp([own.mean() for own in scores]) < 0.08
+    assert all(0.15 < (own > 0.5).mean() < 0.6 for own in scores)
 
 
 def test_a_chosen_set_of_genes(cohort):

@@ -24,7 +24,7 @@ test_that("a prediction adds its columns and record, leaves other lineages out, 
   expect_match(toString(capture_messages(scored <- PredictExpansion(t_cells))), "pan_cancer_autoencoder")
   expect_gt(mean(is.na(scored$expansion_prediction) == is.na(t_cells$expansion)), 0.98)
   expect_identical(levels(scored$expansion_prediction), c("non-expanded", "expanded"))
-  expect_identical(Misc(scored, "expansion_prediction")$model, "baseline")
+  expect_identical(Misc(scored, "expansion_prediction")$model, "gene_sets")
   expect_identical(counts_of(scored), counts_of(t_cells))
   expect_identical(scored@meta.data[names(t_cells@meta.data)], t_cells@meta.data)
 })
@@ -85,7 +85,7 @@ test_that("labels may be logical, and mistakes are in R's words", {
   expect_identical(EvaluateExpansion(t_cells, verbose = FALSE)$metrics, expected)
   expect_error(TrainExpansion(three), "`seurat_obj` has no column.*LabelExpansion", class = "recallx_error")
   expect_error(TrainExpansion(t_cells, "svm", 3), "needs a name", class = "recallx_error")
-  expect_error(PredictExpansion(three), "0 of the 29 genes", class = "recallx_error")
+  expect_error(PredictExpansion(three), "0 of the 47 genes", class = "recallx_error")
 })
 
 test_that("contigs come as data frames or files", {
@@ -111,11 +111,33 @@ test_that("plots show the stored values, and Seurat's own plots work", {
   expect_equal(drawn(PlotTraining(model), 2)$y, c(model$history$loss, model$history$AUROC))
   bars <- drawn(PlotTopGenes(model, 5), 1)
   expect_equal(bars$xmin + bars$xmax, TopExpansionGenes(model, 5)$effect)
-  means <- tapply(scored$expansion_probability, scored$study, mean, na.rm = TRUE)
+  of_patients <- tapply(scored$expansion_probability, scored[[c("study", "patient")]], mean, na.rm = TRUE)
+  means <- rowMeans(of_patients, na.rm = TRUE)
   expect_equal(drawn(PlotExpansion(scored, "study"), 1)$y, as.vector(means))
   expect_equal(nrow(drawn(PlotExpansion(scored, c("study", "tissue_type")), 1)), 6)
   points <- matrix(sin(seq_len(1800)), 900, dimnames = list(colnames(scored), c("map_1", "map_2")))
   scored[["map"]] <- CreateDimReducObject(points, key = "map_", assay = "RNA")
   expect_s3_class(FeaturePlot(scored, "expansion_probability", reduction = "map"), "ggplot")
   expect_s3_class(DimPlot(scored, group.by = "expansion_prediction", reduction = "map"), "ggplot")
+})
+
+test_that("two models stand side by side, and no column of the user's is replaced", {
+  both <- PredictExpansion(PredictExpansion(t_cells, verbose = FALSE), "baseline", key_added = "old", verbose = FALSE)
+  expect_identical(unname(both$old_probability), probability_of(both, "baseline"))
+  expect_identical(unname(both$expansion_probability), probability_of(t_cells))
+  expect_identical(Misc(both, "old_prediction")$model, "baseline")
+  both$mine_prediction <- both$mine <- "mine"
+  expect_error(PredictExpansion(both, key_added = "mine"), "`key_added`", class = "recallx_error")
+  expect_error(LabelExpansion(both, key_added = "mine"), "`key_added`", class = "recallx_error")
+})
+
+test_that("scores are explained and recalibrated", {
+  genes <- ExplainExpansion(t_cells, n_genes = 2, verbose = FALSE)
+  expect_identical(genes$expansion_probability, probability_of(t_cells))
+  rest <- stats::qlogis(genes$expansion_probability) - rowSums(genes[c("effect_1", "effect_2", "other_effects")])
+  expect_lt(diff(range(rest, na.rm = TRUE)), 1e-5)
+  model <- RecalibrateExpansion(t_cells, verbose = FALSE)
+  labelled <- !is.na(t_cells$expansion)
+  found <- mean(probability_of(t_cells, model, cells = "all")[labelled])
+  expect_equal(found, mean(t_cells$expansion[labelled] == "expanded"), tolerance = 0.01)
 })

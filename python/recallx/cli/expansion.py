@@ -1,4 +1,4 @@
-"""recallx predict, label, evaluate and models."""
+"""recallx predict, label, evaluate, recalibrate and models."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -26,9 +26,14 @@ from .job import (
     option,
 )
 
-Model = Annotated[str, option("baseline, a name from `recallx models`, or a model's folder or zip.")]
+Model = Annotated[str, option("gene_sets, a name from `recallx models`, or a model's folder or zip.")]
 Threshold = Annotated[float, option("Cells with a higher probability are called expanded.")]
 Overlap = Annotated[float, option("Refuse an input with less than this share of the model's genes.")]
+Species = Annotated[str, option("mouse applies a human model through one-to-one orthologues.")]
+KeyAdded = Annotated[str, option("How the names of the new columns begin.")]
+Trained = Annotated[bool, option("Also use the model's training cells.", "--include-training")]
+TrainedPatients = Annotated[bool, option("Also use the other cells of its training patients.", "--include-patients")]
+Folder = Annotated[Path, option("The folder to save the model in.", "--output", "-o", panel="Input and output")]
 LabelKey = Annotated[str, option("The metadata column of the labels.")]
 Bootstrap = Annotated[int, option("How many times to resample the patients for the intervals.")]
 ANNOTATIONS = [
@@ -39,12 +44,15 @@ ANNOTATIONS = [
 def predict(
     input: Input,
     output: CellOutput,
-    model: Model = "baseline",
+    model: Model = "gene_sets",
     cells: Annotated[
-        str | None, option("all, or COLUMN=VALUE,VALUE. By default, cells without markers of other lineages.")
+        str | None, option("all, or COLUMN=VALUE,VALUE. By default, the cells that markers show to be T cells.")
     ] = None,
     threshold: Threshold = 0.5,
     min_overlap: Overlap = 0.5,
+    species: Species = "human",
+    key_added: KeyAdded = "expansion",
+    explain: Annotated[bool, option("Add each cell's five strongest genes, and their effects.", "--explain")] = False,
     groupby: Annotated[list[str] | None, option("A column that the report summarises by. Repeat for two.")] = None,
     report: Report = None,
     force: Force = False,
@@ -59,11 +67,21 @@ def predict(
     """Predict which T cells belong to expanded clones."""
     with job(locals(), columns=["sample", (cells or "").partition("=")[0], *(groupby or ())]) as this:
         from ..data.metadata import cell_column
+        from ..data.ownership import check_writable, write_columns
+        from ..expansion.explain import explain_expansion
 
         for name in groupby or ():
             cell_column(this.data, "groupby", name)
-        table = this.call(recallx.predict_expansion, cells=cells if cells in (None, "all") else _mask(this.data, cells))
-        this.write_cells(table.columns)
+        chosen = {"cells": cells if cells in (None, "all") else _mask(this.data, cells)}
+        chosen["model"] = recallx.load_model(model, verbose=not quiet)
+        table = this.call(recallx.predict_expansion, **chosen)
+        columns = list(table.columns)
+        if explain:
+            genes = this.call(explain_expansion, **chosen, verbose=False).iloc[:, 1:].add_prefix(f"{key_added}_")
+            check_writable(this.data, genes.columns, "key_added")
+            write_columns(this.data, genes)
+            columns += list(genes.columns)
+        this.write_cells(columns)
         this.write_report(lambda sections: [sections.prediction_section(this.data, table.attrs, groupby)])
 
 
@@ -89,6 +107,7 @@ def label(
     ] = None,
     clone_key: Annotated[str | None, option("Without tables, the metadata column of the clones.")] = None,
     sample_key: Annotated[str | None, option("The metadata column of the samples. By default, sample.")] = None,
+    key_added: Annotated[str, option("The column of the labels.")] = "expansion",
     force: Force = False,
     metadata: Metadata = None,
     cells_in: CellsIn = None,
@@ -108,15 +127,17 @@ def label(
 def evaluate(
     input: Input,
     output: TableOutput,
-    model: Model = "baseline",
+    model: Model = "gene_sets",
     label_key: LabelKey = "expansion",
     strata: Annotated[
         list[str] | None, option("A column to report by; repeat it. By default, tissue_type and imputed_labels.")
     ] = None,
-    include_training: Annotated[bool, option("Also judge the model's training cells.", "--include-training")] = False,
+    include_training: Trained = False,
+    include_patients: TrainedPatients = False,
     threshold: Threshold = 0.5,
     n_bootstrap: Bootstrap = 200,
     min_overlap: Overlap = 0.5,
+    species: Species = "human",
     report: Report = None,
     force: Force = False,
     metadata: Metadata = None,
@@ -129,7 +150,36 @@ def evaluate(
 ) -> None:
     """Compare a model's predictions with the labels."""
     with job(locals(), (".csv",), [label_key, *ANNOTATIONS, *(strata or ())]) as this:
-        write_evaluation(this, this.call(recallx.evaluate_expansion, strata=strata or None))
+        write_evaluation(this, this.call(recallx.evaluate_expansion, strata=strata or None, **_included(this)))
+
+
+def recalibrate(
+    input: Input,
+    output: Folder,
+    model: Model = "gene_sets",
+    label_key: LabelKey = "expansion",
+    include_training: Trained = False,
+    include_patients: TrainedPatients = False,
+    min_overlap: Overlap = 0.5,
+    species: Species = "human",
+    force: Force = False,
+    metadata: Metadata = None,
+    cells_in: CellsIn = None,
+    layer: Layer = None,
+    scheduler: Scheduler = None,
+    n_jobs: Jobs = None,
+    quiet: Quiet = False,
+) -> None:
+    """Save a copy of a model whose probabilities fit your labelled cells."""
+    with job(locals(), (), [label_key, *ANNOTATIONS]) as this:
+        from ..expansion.training.recalibration import recalibrate_expansion
+
+        this.call(recalibrate_expansion, **_included(this)).save(output, overwrite=force)
+
+
+def _included(this: Job) -> dict[str, Any]:
+    options = this.options
+    return {"include_training": options["include_training"] or (options["include_patients"] and "patients")}
 
 
 def write_evaluation(this: Job, evaluation: Any) -> None:
@@ -153,7 +203,7 @@ def models(
     with job(locals(), ()):
         if model is None:
             if output:
-                raise InputError("`output` needs a model to save. Name one, as in: recallx models baseline -o folder")
+                raise InputError("`output` needs a model to save. Name one, as in: recallx models gene_sets -o folder")
             print(recallx.list_models().rename_axis(None).to_string())
             return
         loaded = recallx.load_model(model)
@@ -162,4 +212,4 @@ def models(
             loaded.save(output, overwrite=force)
 
 
-COMMANDS = (predict, label, evaluate, models)
+COMMANDS = (predict, label, evaluate, recalibrate, models)

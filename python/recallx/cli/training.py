@@ -12,7 +12,7 @@ import typer
 import recallx
 
 from ..errors import InputError
-from .expansion import ANNOTATIONS, Bootstrap, LabelKey, write_evaluation
+from .expansion import ANNOTATIONS, Bootstrap, Folder, LabelKey, write_evaluation
 from .job import (
     CellsIn,
     Force,
@@ -48,7 +48,6 @@ def _use_as_defaults(context: typer.Context, path: Path | None) -> Path | None:
 
 
 Kind = Annotated[str, option("logistic, svm, lightgbm, mlp or autoencoder.")]
-Folder = Annotated[Path, option("The folder to save the model in.", "--output", "-o", panel="Input and output")]
 Config = Annotated[
     Path | None,
     option('A TOML file of options and settings, such as: kind = "mlp"', callback=_use_as_defaults, is_eager=True),
@@ -58,7 +57,9 @@ SplitBy = Annotated[
     list[str] | None, option("A column whose groups stay on one side; repeat it. By default, study and patient.")
 ]
 Validation = Annotated[float, option("The share of those groups to hold out.")]
-Genes = Annotated[list[str] | None, option("A gene of the model; list them in --config. By default, all.")]
+Genes = Annotated[
+    list[str] | None, option("A gene of the model, or all. By default, all but TCR segments and MT- genes.")
+]
 Device = Annotated[str | None, option("A torch device for the networks. By default, a GPU if there is one.")]
 
 

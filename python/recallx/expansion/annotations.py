@@ -8,24 +8,33 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from ..data.metadata import text_column
+from ..data.metadata import cell_column, text_column
 from ..errors import InputError, listing
 from ..io.text import FALSE, TRUE
 
 EXPANSION_RATIO = 1.5
 STRATA = ("tissue_type", "imputed_labels")
+SAMPLE_COLUMNS = ("sample", "sample_id", "sampleid", "sample_name")
+PERSON_COLUMNS = [
+    f"{noun}{end}" for noun in ("patient", "donor", "subject", "individual", "mouse") for end in ("", "_id", "id")
+]
 _POSITIVE = ("expanded", *TRUE)
 _NEGATIVE = ("nonexpanded", "notexpanded", "unexpanded", *FALSE)
 _MEANINGS = dict.fromkeys(_POSITIVE, 1.0) | dict.fromkeys(_NEGATIVE, 0.0) | {"": np.nan}
 
 
-def read_labels(adata: Any, key: str) -> np.ndarray:
+def check_key(key_added: str) -> None:
+    if not isinstance(key_added, str) or not key_added:
+        raise InputError(f'`key_added` is {key_added!r}. Give a name, such as "expansion".')
+
+
+def read_labels(adata: Any, key: str, argument: str = "label_key") -> np.ndarray:
     """1 for expanded, 0 for not, and NaN for a cell without a label."""
     if key == "expansion" and key not in adata.obs.columns:
         raise InputError(
             '`data` has no column "expansion". Add it with `label_expansion`, or name yours in `label_key`.'
         )
-    codes, values = pd.factorize(text_column(adata, "label_key", key))
+    codes, values = pd.factorize(text_column(adata, argument, key))
     plain = [re.sub(r"(?<=[a-z])[-_. ]", "", value.lower()) for value in values]
     if strange := [value for value, word in zip(values, plain, strict=True) if word not in _MEANINGS]:
         raise InputError(
@@ -49,6 +58,24 @@ def soft_labels(adata: Any, labels: np.ndarray, beta: float) -> np.ndarray:
         raise InputError(f"The columns {listing(names)} are not plain numbers ({fault}). Write 1200 or 1.5.") from None
     soft = expit(beta * (size / np.where(median <= 0, 1, median) - EXPANSION_RATIO))
     return np.where(np.isnan(soft), labels, soft)
+
+
+def find_columns(adata: Any, names: Sequence[str]) -> list[str]:
+    """The columns with these names, in their order, in any letter case, with dots, or after a MuData's "gex:"."""
+    plain = {column: re.sub(r"[. -]", "_", str(column).rpartition(":")[2].lower()) for column in adata.obs.columns}
+    return [column for name in names for column, own in plain.items() if own == name]
+
+
+def sample_column(adata: Any) -> str | None:
+    """The column that plainly holds the samples. Seurat's `orig.ident` does once objects have been merged."""
+    merged = [name for name in find_columns(adata, ["orig_ident"]) if cell_column(adata, "data", name).nunique() > 1]
+    return next(iter(find_columns(adata, SAMPLE_COLUMNS) + merged), None)
+
+
+def person_columns(adata: Any) -> list[str]:
+    """The columns that together name a person or an animal, if there are any."""
+    person = find_columns(adata, PERSON_COLUMNS)[:1]
+    return find_columns(adata, ["study"])[:1] + person if person else []
 
 
 def patient_columns(adata: Any) -> list[str]:

@@ -1,4 +1,4 @@
-"""The built-in model: mean effector and exhaustion expression, less mean naive expression."""
+"""The model "baseline": mean effector and exhaustion expression, less mean naive expression."""
 
 from functools import cache
 
@@ -13,7 +13,7 @@ from .models.linear import Linear
 EFFECTOR = "NKG7 GZMA GZMB GZMH GZMK PRF1 GNLY CCL4 CCL5 CST7 CTSW KLRG1 CX3CR1 IFNG FGFBP2 KLRD1"
 EXHAUSTION = "PDCD1 LAG3 HAVCR2 TIGIT ENTPD1 CTLA4 TOX CXCL13"
 NAIVE = "CCR7 SELL TCF7 LEF1 IL7R"
-CALIBRATION = (1.015, -0.325)  # from scripts/calibrate_baseline.py
+CALIBRATION = (1.015, -0.325)  # fitted to 2,324 T cells of three studies
 
 
 @cache

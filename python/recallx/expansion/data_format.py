@@ -1,5 +1,6 @@
 """The steps from raw counts to what a model sees, which training and prediction share."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -11,9 +12,11 @@ from ..compute.rows import Rows
 from ..compute.threads import kernel
 from ..data.sources import find_counts
 from ..genes.alignment import Catalogue
+from ..genes.identifiers import identify
 from ..io.matrices import opened
 
 _EPSILON = np.float32(1e-10)
+_WHOLE, _LEAST_RECOGNISED = 0.9, 2 / 3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,6 +35,11 @@ class DataFormat:
         Scale by all of a cell's counts, and not only by those in `genes`.
     categories
         The values of each auxiliary target, in order.
+    profile
+        With `whole_library`, each gene's share of a typical T cell's counts. It tells how much of a library a targeted
+        panel has seen.
+    as_scxpand
+        Round each step as scxpand does. Its trees have thresholds between values that differ only in the last digit.
 
     Examples
     --------
@@ -52,6 +60,8 @@ class DataFormat:
     clip: float = 3
     whole_library: bool = False
     categories: dict[str, list[str]] = field(default_factory=dict)
+    profile: dict[str, float] = field(default_factory=dict)
+    as_scxpand: bool = False
 
     def __repr__(self) -> str:
         steps = [f"scaled to {self.target_sum:g}", "log1p" * self.log, f"z-scored within {self.clip:g}" * self.zscore]
@@ -63,17 +73,39 @@ class DataFormat:
 
     @cached_property
     def _centre_and_scale(self) -> np.ndarray:
-        return np.column_stack([self.mean, 1 / (self.sd.astype(np.float32) + _EPSILON)]).astype(np.float32)
+        sd = self.sd.astype(np.float32) + _EPSILON
+        return np.column_stack([self.mean, sd if self.as_scxpand else 1 / sd]).astype(np.float32)
 
     @cached_property
     def zero_row(self) -> np.ndarray:
         """What a count of zero becomes in each gene."""
         centre, scale = self._centre_and_scale.T
-        return np.maximum(-centre * scale, np.float32(-self.clip)) if self.zscore else np.zeros_like(centre)
+        if not self.zscore:
+            return np.zeros_like(centre)
+        return np.maximum(-centre / scale if self.as_scxpand else -centre * scale, np.float32(-self.clip))
+
+    @cached_property
+    def average_row(self) -> np.ndarray:
+        """What the average training cell becomes. Zeros, if the model does not record it."""
+        return np.zeros_like(self.mean) if self.zscore else self.mean
+
+    def coverage(self, ids: list[str], measurable: Collection[str] | None = None) -> float:
+        """The share of a T cell's library that lies in the genes with these IDs, among the `measurable` ones.
+
+        It is 1 for anything near a whole transcriptome, and where the names are too unfamiliar to tell.
+        """
+        present = {gene for gene in ids if gene.startswith("ENSG")}
+        if not self.profile or len(present) < _LEAST_RECOGNISED * len(ids):
+            return 1.0
+        shares = {gene: share for gene, share in self.profile.items() if measurable is None or gene in measurable}
+        found = sum(share for gene, share in shares.items() if gene in present) / sum(shares.values())
+        return min(found / _WHOLE, 1.0) or 1.0
 
     def offsets(self, counts: Rows, library: np.ndarray | None = None) -> Rows:
         """Turn aligned counts, in place, into their distance from `zero_row`. Zeros stay zeros, so nothing is dense."""
         library = library if self.whole_library else counts.totals()
+        if self.as_scxpand:
+            return self._offsets_as_scxpand(counts, library)
         _scale(counts.values, counts.starts, library, float(self.target_sum), np.float32(self.log))
         if self.log:
             np.log(counts.values, out=counts.values)  # vectorised on more processors than log1p
@@ -81,19 +113,24 @@ class DataFormat:
             _standardise(counts.values, counts.genes, self._centre_and_scale, np.float32(self.clip))
         return counts
 
+    def _offsets_as_scxpand(self, counts: Rows, library: np.ndarray | None) -> Rows:
+        """In double precision, so that adding `zero_row` gives back the very value."""
+        _scale(counts.values, counts.starts, library, float(self.target_sum), np.float32(0))
+        if self.log:
+            np.log1p(counts.values, out=counts.values)
+        if not self.zscore:
+            return counts
+        statistics = self._centre_and_scale, self.zero_row, np.float32(self.clip)
+        return counts._replace(values=_standardised_by_division(counts.values, counts.genes, *statistics))
+
     def transform(self, data: Any, *, layer: str | None = None) -> pd.DataFrame:
         """Cells by genes as the model sees them, as a dense table for inspection."""
         with opened(data) as adata:
             counts = find_counts(adata, layer)
             block = counts.in_memory()
-        library = block.sum(1, dtype=float)
+        library = block.sum(1, dtype=float) / self.coverage(identify(counts.var))
         offsets = self.offsets(self.catalogue.align(counts.var).apply(block), library)
         return pd.DataFrame(offsets.matrix(len(self.genes)).toarray() + self.zero_row, counts.cells, self.genes)
-
-
-def fingerprints(counts: Rows) -> np.ndarray:
-    """A number for each cell's aligned counts, by which a model knows its training cells under any name."""
-    return _fingerprints(*counts)
 
 
 @kernel
@@ -114,14 +151,12 @@ def _standardise(values: np.ndarray, genes: np.ndarray, centre_and_scale: np.nda
 
 
 @kernel
-def _fingerprints(values: np.ndarray, genes: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    prints = np.zeros(len(starts) - 1, np.uint64)
-    for cell in range(len(prints)):
-        total = np.uint64(0)
-        for at in range(np.uint64(starts[cell]), np.uint64(starts[cell + 1])):
-            mixed = (np.uint64(genes[at]) << np.uint64(32) | np.uint64(np.int32(values[at]))) * np.uint64(
-                0x9E3779B97F4A7C15
-            )
-            total += (mixed ^ mixed >> np.uint64(32)) * mixed
-        prints[cell] = total
-    return prints.view(np.int64)
+def _standardised_by_division(
+    values: np.ndarray, genes: np.ndarray, centre_and_sd: np.ndarray, zero_row: np.ndarray, clip: np.float32
+) -> np.ndarray:
+    offsets = np.empty(len(values))
+    for at in range(len(values)):
+        gene = genes[at]
+        score = min(max((values[at] - centre_and_sd[gene, 0]) / centre_and_sd[gene, 1], -clip), clip)
+        offsets[at] = np.float64(score) - np.float64(zero_row[gene])
+    return offsets

@@ -16,8 +16,10 @@ from ..progress import counted
 from . import metrics
 from .annotations import groups_of, patient_columns, read_labels, strata_of
 from .loading import load_model
+from .matching import Match
 from .model import ExpansionModel
-from .predict import PROBABILITY, score_cells
+from .predict import PROBABILITY, Scores, score_cells
+from .seen import of_training_patients
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,7 +33,8 @@ class Evaluation:
     metrics
         A row for all cells, for each stratum, and for the arithmetic and harmonic means over the finest strata: the
         number of `cells`, the share `expanded`, `AUROC`, `AUPRC`, `F1`, `Brier`, `error_rate`, `false_positive_rate`,
-        `false_negative_rate` and `calibration_error`.
+        `false_negative_rate` and `calibration_error`. After cross-validation each is a mean over the folds, and
+        there are rows for each fold and patient too.
     intervals
         The 95% interval of each, from resampling patients. A stratum with one patient has none.
     curves
@@ -48,17 +51,20 @@ class Evaluation:
 
     @cached_property
     def curves(self) -> pd.DataFrame:
-        return metrics.curves(*_labels_and_scores(self.predictions), self._strata)
+        return metrics.curves(*_labels_and_scores(self.predictions), self._strata, _folds(self.predictions))
 
     def __repr__(self) -> str:
-        shown = self.metrics[["cells", "AUROC", "AUPRC", "F1", "Brier", "error_rate"]]
+        rows = ~self.metrics.index.str.startswith("patient: ") | ("fold" not in self.predictions)
+        shown = self.metrics.loc[rows, ["cells", "AUROC", "AUPRC", "F1", "Brier", "error_rate"]]
         return f'Evaluation of "{self.model}"\n{shown.round(3).rename_axis(None).to_string()}'
 
     @classmethod
     def of(
         cls, model: str, predictions: pd.DataFrame, strata: pd.DataFrame, patients: np.ndarray | None, **options: Any
     ) -> Evaluation:
-        tables = metrics.tables(*_labels_and_scores(predictions), strata, patients, **options)
+        tables = metrics.tables(
+            *_labels_and_scores(predictions), strata, patients, folds=_folds(predictions), **options
+        )
         return cls(model, *tables, predictions, strata)
 
 
@@ -66,16 +72,21 @@ def _labels_and_scores(predictions: pd.DataFrame) -> tuple[np.ndarray, np.ndarra
     return predictions["expanded"].to_numpy(float), predictions[PROBABILITY].to_numpy()
 
 
+def _folds(predictions: pd.DataFrame) -> np.ndarray | None:
+    return predictions["fold"].to_numpy() if "fold" in predictions else None
+
+
 def evaluate_expansion(
     data: Any,
-    model: str | os.PathLike | ExpansionModel = "baseline",
+    model: str | os.PathLike | ExpansionModel = "gene_sets",
     *,
     label_key: str = "expansion",
     strata: str | list[str] | None = None,
-    include_training: bool = False,
+    include_training: bool | str = False,
     threshold: float = 0.5,
     n_bootstrap: int = 200,
     min_overlap: float = 0.5,
+    species: str = "human",
     layer: str | None = None,
     seed: int = 0,
     n_jobs: int | None = None,
@@ -85,14 +96,15 @@ def evaluate_expansion(
 
     Parameters
     ----------
-    data, model, threshold, min_overlap, layer, n_jobs, verbose
+    data, model, threshold, min_overlap, species, layer, n_jobs, verbose
         As in `predict_expansion`.
     label_key
         The column of labels: "expanded" and "non-expanded" in any letter case, booleans, or 1 and 0.
     strata
         The columns to report by. By default `tissue_type` and `imputed_labels`, where they exist.
     include_training
-        Also judge the cells that trained the model, which it knows by their counts. They flatter it.
+        By default the model's training cells, and all other cells of their patients, are left out, as they flatter
+        it. "patients" takes those other cells in, as when new patients bear old names. True takes in all.
     n_bootstrap, seed
         How many times to resample the patients (`study` and `patient`) for the intervals, and the seed for that.
 
@@ -108,20 +120,47 @@ def evaluate_expansion(
     check_whole("seed", seed, 0)
     model = load_model(model, verbose=verbose)
     with running(n_jobs, verbose), opened(data) as adata:
-        counts, labels = find_counts(adata, layer), read_labels(adata, label_key)
-        scores = score_cells(counts, model, min_overlap, find_seen=not include_training)
-        usable = ~np.isnan(labels) & scores["probability"].notna().to_numpy()
-        seen = usable & scores["seen"].to_numpy()
-        if not len(cells := np.flatnonzero(usable & ~seen)):
-            raise InputError(
-                "Every labelled cell is empty or trained this model. Give other cells, or `include_training=True`."
-            )
-        if seen.any():
-            warn(f"{counted(seen.sum(), 'cell')} trained this model and are left out. See `include_training`.")
+        cells, labels, scores = score_labelled(adata, model, label_key, include_training, min_overlap, species, layer)
         columns = patient_columns(adata) if n_bootstrap else []
         patients = groups_of(adata, "n_bootstrap", columns, cells) if columns else None
         predictions = pd.DataFrame(
-            {PROBABILITY: scores["probability"].to_numpy(), "expanded": labels > 0}, counts.cells
+            {PROBABILITY: scores.probability[cells], "expanded": labels > 0}, adata.obs_names[cells]
         )
         options = {"threshold": threshold, "n_bootstrap": n_bootstrap, "seed": seed}
-        return Evaluation.of(model.name, predictions.iloc[cells], strata_of(adata, strata, cells), patients, **options)
+        return Evaluation.of(model.name, predictions, strata_of(adata, strata, cells), patients, **options)
+
+
+def score_labelled(
+    adata: Any,
+    model: ExpansionModel,
+    label_key: str,
+    include_training: bool | str,
+    min_overlap: float,
+    species: str,
+    layer: str | None,
+) -> tuple[np.ndarray, np.ndarray, Scores]:
+    """The labelled cells that are new to the model, their labels, and the scores of all cells."""
+    if include_training not in (False, True, "patients"):
+        raise InputError(f'`include_training` is {include_training!r}. Give true, false or "patients".')
+    counts, labels = find_counts(adata, layer), read_labels(adata, label_key)
+    match = Match(counts.var, model, species)
+    match.check_overlap(min_overlap)
+    scores = score_cells(counts, match, hash_cells=True)
+    usable = ~np.isnan(labels) & ~np.isnan(scores.probability)
+    trained = np.isin(scores.fingerprints, model.training_cells).any(axis=1)
+    related = np.zeros_like(usable) if include_training else of_training_patients(model, adata, trained)
+    trained &= usable & (include_training in (False, "patients"))
+    related &= usable & ~trained
+    if not len(cells := np.flatnonzero(usable & ~trained & ~related)):
+        raise InputError(
+            "Every labelled cell is empty, trained this model or is from a patient who did. Give other patients, or "
+            'else `include_training="patients"` for their other cells, or `include_training=True` for all.'
+        )
+    if trained.any():
+        warn(f"{counted(trained.sum(), 'cell')} trained this model and are left out. See `include_training`.")
+    if related.any():
+        warn(
+            f"{counted(related.sum(), 'cell')} are from patients who trained this model, and are left out. If other "
+            'people bear their names, give `include_training="patients"`.'
+        )
+    return cells, labels[cells], scores

@@ -5,6 +5,7 @@ import pickle
 import zipfile
 import zlib
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -24,14 +25,24 @@ _DAMAGE = (
 )
 
 
+@cache
+def _gene_sets() -> ExpansionModel:
+    """Written by scripts/fit_gene_sets.py."""
+    return _read(Path(__file__).with_name("gene_sets"))
+
+
+BUILT_IN = {"gene_sets": _gene_sets, "baseline": baseline}
+
+
 def load_model(name_or_path: str | os.PathLike | ExpansionModel, *, verbose: bool = True) -> ExpansionModel:
     """Load a model of clonal expansion.
 
     Parameters
     ----------
     name_or_path
-        "baseline"; a published model such as "pan_cancer_autoencoder", which is downloaded once (see `list_models`);
-        or a folder or zip saved by recallx or trained by scxpand. No code in a model's files is ever run.
+        "gene_sets" or "baseline", which are built in; a published model such as "pan_cancer_autoencoder", which is
+        downloaded once (see `list_models`); or a folder or zip saved by recallx or trained by scxpand. No code in a
+        model's files is ever run.
     verbose
         Say when a download starts.
 
@@ -44,13 +55,13 @@ def load_model(name_or_path: str | os.PathLike | ExpansionModel, *, verbose: boo
         return name_or_path
     if not isinstance(name_or_path, str | os.PathLike):
         raise InputError(f"`model` is a {type(name_or_path).__name__}. Give a model, or the name or path of one.")
-    if name_or_path == "baseline":
-        return baseline()
+    if isinstance(name_or_path, str) and name_or_path in BUILT_IN:
+        return BUILT_IN[name_or_path]()
     if name_or_path in published.NAMES:
         with running(1, verbose):
-            return _read(published.fetch(str(name_or_path)))
+            return _read(published.fetch(str(name_or_path), _check_published))
     if not (path := Path(name_or_path).expanduser()).exists():
-        names = listing(["baseline", *published.NAMES])
+        names = listing([*BUILT_IN, *published.NAMES])
         raise InputError(f'There is no model "{name_or_path}". Give the path of a folder or zip, or one of {names}.')
     return _read(path)
 
@@ -60,10 +71,10 @@ def list_models() -> pd.DataFrame:
 
     Examples
     --------
-    >>> list_models().index[:2].tolist()
-    ['baseline', 'pan_cancer_autoencoder']
+    >>> list_models().index[:3].tolist()
+    ['gene_sets', 'baseline', 'pan_cancer_autoencoder']
     """
-    rows = [("baseline", "logistic", True, "built in")]
+    rows = [(name, "logistic", True, "built in") for name in BUILT_IN]
     rows += [(name, kind, published.cache_folder(name).exists(), "scXpand") for name, kind in published.NAMES.items()]
     return pd.DataFrame(rows, columns=["name", "kind", "ready", "source"]).set_index("name")
 
@@ -99,6 +110,11 @@ def _read(path: Path) -> ExpansionModel:
     except _DAMAGE as fault:
         cause = f"it lacks {fault}" if isinstance(fault, KeyError) else fault
         raise InputError(f'The model "{path}" cannot be used: {cause}. Copy, download or train it again.') from fault
+
+
+def _check_published(folder: Path) -> None:
+    if (kind := _read(folder).kind) != published.NAMES[folder.name]:
+        raise ValueError(f'it holds a model of the kind "{kind}"')
 
 
 def _files_in(folder: Any) -> dict[str, Any]:

@@ -11,6 +11,7 @@ METRICS = [
     "AUROC", "AUPRC", "F1", "Brier", "error_rate", "false_positive_rate", "false_negative_rate", "calibration_error",
 ]  # fmt: skip
 _BINS, _CELLS_PER_BIN, _CURVE_POINTS = 10, 20, 200
+type Curve = tuple[np.ndarray, np.ndarray]
 
 
 def measure(
@@ -50,29 +51,62 @@ def harmonic_mean(values: np.ndarray) -> np.ndarray:
         return np.isfinite(values).sum(0) / np.nansum(1 / values, 0)
 
 
+def mean_of_defined(values: np.ndarray) -> np.ndarray:
+    """Over the first axis, without NaN."""
+    with np.errstate(invalid="ignore"):
+        return np.nansum(values, 0) / np.isfinite(values).sum(0)
+
+
+def _split(cells: np.ndarray, by: np.ndarray | None) -> list[np.ndarray]:
+    return [cells] if by is None else [cells[own] for own in pd.Series(cells).groupby(by[cells]).indices.values()]
+
+
 def tables(
     labels: np.ndarray,
     probability: np.ndarray,
     strata: pd.DataFrame,
     patients: np.ndarray | None,
     *,
+    folds: np.ndarray | None = None,
     threshold: float = 0.5,
     n_bootstrap: int = 0,
     seed: int = 0,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The metrics of each stratum, and their 95% intervals if there are patients to resample."""
+    """The metrics of each stratum, and their 95% intervals if there are patients to resample.
+
+    With `folds`, cells are compared only within a fold, and each fold and each patient has a row too.
+    """
     groups = np.zeros(len(labels), np.int64) if patients is None else pd.factorize(patients)[0]
     count = groups.max() + 1
     draws = np.random.default_rng(seed).multinomial(count, np.full(count, 1 / count), n_bootstrap * (count > 1))
     weights, (cells, finest) = np.vstack([np.ones(count), draws]), members(strata)
-    results = each(lambda own: measure(labels[own], probability[own], threshold, groups[own], weights), cells.values())
-    values = dict(zip(cells, results, strict=True))
+
+    def within_folds(cells: np.ndarray) -> np.ndarray:
+        parts = [
+            measure(labels[own], probability[own], threshold, groups[own], weights) for own in _split(cells, folds)
+        ]
+        return mean_of_defined(np.array(parts))
+
+    def add_rows(rows: dict[str, np.ndarray]) -> None:
+        cells.update(rows)
+        values.update(zip(rows, each(within_folds, rows.values()), strict=True))
+
+    values: dict[str, np.ndarray] = {}
+    add_rows(dict(cells))
     if finest != ["overall"]:
         stacked = np.array([values[name] for name in finest])
-        with np.errstate(invalid="ignore"):
-            values["mean"] = np.nansum(stacked, 0) / np.isfinite(stacked).sum(0)
+        values["mean"] = mean_of_defined(stacked)
         values["harmonic mean"] = harmonic_mean(stacked)
         cells |= dict.fromkeys(["mean", "harmonic mean"], np.concatenate([cells[name] for name in finest]))
+    if folds is not None and patients is not None:
+        everyone = cells["overall"]
+        add_rows({f"fold: {folds[own[0]]}": own for own in _split(everyone, folds)})
+        add_rows(by_patient := {f"patient: {patients[own[0]]}": own for own in _split(everyone, patients)})
+        each_patient = np.array([values[name][0] for name in by_patient])
+        times = weights[:, [groups[own[0]] for own in by_patient.values()]]
+        with np.errstate(invalid="ignore"):
+            values["mean of patients"] = times @ np.nan_to_num(each_patient) / (times @ np.isfinite(each_patient))
+        cells["mean of patients"] = everyone
     metrics = pd.DataFrame([rows[0] for rows in values.values()], pd.Index(values, name="stratum"), METRICS)
     metrics.insert(0, "cells", [len(own) for own in cells.values()])
     metrics.insert(1, "expanded", [labels[own].mean() for own in cells.values()])
@@ -86,28 +120,46 @@ def tables(
     return metrics, pd.DataFrame(intervals, columns=["stratum", "metric", "value", "low", "high"])
 
 
-def curves(labels: np.ndarray, probability: np.ndarray, strata: pd.DataFrame) -> pd.DataFrame:
-    """Points on the ROC, precision-recall and calibration curves of every stratum that has both classes."""
+def curves(
+    labels: np.ndarray, probability: np.ndarray, strata: pd.DataFrame, folds: np.ndarray | None = None
+) -> pd.DataFrame:
+    """Points on the ROC, precision-recall and calibration curves of every stratum that has both classes.
+
+    With `folds`, the first two are the mean of the folds' curves.
+    """
     from sklearn.calibration import calibration_curve  # slow to import
-    from sklearn.metrics import precision_recall_curve, roc_curve
 
     parts = []
-    for name, own in members(strata)[0].items():
-        truth, scores = labels[own] > 0, probability[own]
-        if truth.all() or not truth.any():
+    for name, cells in members(strata)[0].items():
+        mixed = [own for own in _split(cells, folds) if 0 < labels[own].sum() < len(own)]
+        if not mixed:
             continue
-        precision, recall, _ = precision_recall_curve(truth, scores)
-        bins = min(_BINS, math.ceil(len(own) / _CELLS_PER_BIN))
+        roc, precision_recall = zip(*(_ranking_curves(labels[own] > 0, probability[own]) for own in mixed), strict=True)
+        bins = min(_BINS, math.ceil(len(cells) / _CELLS_PER_BIN))
         points = {
-            "roc": _few_points(*roc_curve(truth, scores, drop_intermediate=False)[:2]),
-            "precision-recall": _few_points(recall[-2::-1], precision[-2::-1]),  # the last has no threshold
-            "calibration": calibration_curve(truth, scores, n_bins=bins, strategy="quantile")[::-1],
+            "roc": _mean_curve(roc),
+            "precision-recall": _mean_curve(precision_recall),
+            "calibration": calibration_curve(labels[cells], probability[cells], n_bins=bins, strategy="quantile")[::-1],
         }
         parts += [pd.DataFrame({"stratum": name, "curve": curve, "x": x, "y": y}) for curve, (x, y) in points.items()]
     return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=["stratum", "curve", "x", "y"])
 
 
-def _few_points(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _ranking_curves(truth: np.ndarray, scores: np.ndarray) -> tuple[Curve, Curve]:
+    from sklearn.metrics import precision_recall_curve, roc_curve
+
+    precision, recall, _ = precision_recall_curve(truth, scores)  # the last point has no threshold
+    return roc_curve(truth, scores, drop_intermediate=False)[:2], (recall[-2::-1], precision[-2::-1])
+
+
+def _mean_curve(lines: tuple[Curve, ...]) -> Curve:
+    if len(lines) == 1:
+        return _few_points(*lines[0])
+    x = np.linspace(0, 1, _CURVE_POINTS)
+    return x, np.mean([np.interp(x, *line) for line in lines], axis=0)
+
+
+def _few_points(x: np.ndarray, y: np.ndarray) -> Curve:
     kept = np.unique(np.linspace(0, len(x) - 1, _CURVE_POINTS).round().astype(int))
     return x[kept], y[kept]
 

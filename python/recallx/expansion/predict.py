@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,30 +11,34 @@ import scipy.sparse as sp
 from ..compute.rows import Rows
 from ..compute.threads import running
 from ..data.counts import Counts
+from ..data.ownership import check_writable, write_columns
 from ..data.sources import find_counts
 from ..errors import InputError, check_between, listing, require, warn
-from ..genes.alignment import Alignment
 from ..io.matrices import opened
 from ..progress import counted, say
-from .data_format import fingerprints
-from .lineage import Lineages
-from .loading import load_model
+from ..version import __version__
+from .annotations import check_key
+from .lineage import EVIDENCE, t_cells
+from .loading import BUILT_IN, load_model
+from .matching import Match
 from .model import ExpansionModel
 from .models.network import Network
+from .seen import fingerprints
 
 CALLS = ["non-expanded", "expanded"]
-PROBABILITY, PREDICTION, RECORD = "expansion_probability", "expansion_prediction", "expansion_prediction"
+PROBABILITY, PREDICTION = "expansion_probability", "expansion_prediction"
 FORMAT_VERSION = 1
-_SOUND_OVERLAP = 0.8
 
 
 def predict_expansion(
     data: Any,
-    model: str | os.PathLike | ExpansionModel = "baseline",
+    model: str | os.PathLike | ExpansionModel = "gene_sets",
     *,
     cells: Any = None,
     threshold: float = 0.5,
     min_overlap: float = 0.5,
+    species: str = "human",
+    key_added: str = "expansion",
     layer: str | None = None,
     device: str | None = None,
     n_jobs: int | None = None,
@@ -48,14 +52,18 @@ def predict_expansion(
         Raw counts, cells by genes: an AnnData in memory, backed or in Dask, or a path. Files are only read. Genes may
         be named by symbol or Ensembl ID.
     model
-        A model, or whatever `load_model` takes. "baseline" is a small built-in score of known biology.
+        A model, or whatever `load_model` takes. "gene_sets" is small and built in.
     cells
-        The cells to score: their names, a boolean for each cell, or "all". By default, every cell but those whose
-        lineage markers show that they are not T cells.
+        The cells to score: their names, a boolean for each cell, or "all". By default, the cells that their own
+        markers, or their neighbours', show to be T cells.
     threshold
         Cells with a higher probability are called expanded.
     min_overlap
-        Refuse data that have less than this share of the model's genes, weighted by their expression in training.
+        Refuse data that have less than this share of the model's genes, weighted by their part in its score.
+    species
+        "mouse" applies a human model to mouse genes, through their one-to-one orthologues.
+    key_added
+        How the names of the columns and the record begin, so that two models' results can stand side by side.
     layer
         The layer of raw counts. By default, the first of `X`, `layers["counts"]` and `.raw` that holds them.
     device
@@ -68,8 +76,8 @@ def predict_expansion(
     Returns
     -------
     A table by cell of `expansion_probability` and `expansion_prediction`, which are missing for cells that were not
-    scored or have no counts. Its `attrs` name the model and give the overlap. An AnnData gets the columns in `obs`,
-    and the record in `uns["expansion_prediction"]`.
+    scored or have no counts. Its `attrs` give the model's name and checksum, the version, the choice of cells and the
+    overlap. An AnnData gets the columns in `obs`, and that record in `uns["expansion_prediction"]`.
 
     Examples
     --------
@@ -78,21 +86,51 @@ def predict_expansion(
     ['expansion_probability', 'expansion_prediction']
     """
     check_between("threshold", threshold, 0, 1)
-    model = _on_device(load_model(model, verbose=verbose), device)
+    columns = prediction_columns(key_added)
+    model = load_model(model, verbose=verbose)
     with running(n_jobs, verbose), opened(data) as adata:
         counts = find_counts(adata, layer)
-        chosen = _chosen(cells, counts.cells)
-        scores = score_cells(counts, model, min_overlap, find_others=cells is None)
-        scored = chosen & ~scores["other"].to_numpy() & scores["probability"].notna().to_numpy()
-        probability = np.where(scored, scores["probability"], np.nan)
-        calls = pd.Categorical.from_codes(np.where(scored, probability > threshold, -1), CALLS)
-        table = pd.DataFrame({PROBABILITY: probability, PREDICTION: calls}, counts.cells)
-        table.attrs = scores.attrs | {"format_version": FORMAT_VERSION, "threshold": threshold}
-        table.attrs |= {"scored": int(scored.sum()), "not_t_cells": int(scores["other"].sum())}
-        _tell(table, empty=int((chosen & ~scores["other"] & ~scored).sum()))
+        check_writable(adata, columns, "key_added")
+        probability, record = predicted(
+            counts, Match(counts.var, _on_device(model, device), species), cells, min_overlap
+        )
+        calls = pd.Categorical.from_codes(np.where(np.isnan(probability), -1, probability > threshold), CALLS)
+        table = pd.DataFrame(dict(zip(columns, (probability, calls), strict=True)), counts.cells)
+        table.attrs = record | {"threshold": threshold, "key_added": key_added}
+        say(f"It calls {(probability > threshold).sum():,} of them expanded.")
+        if model.name in BUILT_IN:
+            say('The built-in models are small. For one trained on many cancers, see `model="pan_cancer_autoencoder"`.')
     if adata is data:
-        adata.obs[PROBABILITY], adata.obs[PREDICTION], adata.uns[RECORD] = probability, calls, dict(table.attrs)
+        write_columns(adata, table)
+        adata.uns[columns[1]] = dict(table.attrs)
     return table
+
+
+def prediction_columns(key_added: str) -> list[str]:
+    check_key(key_added)
+    return [f"{key_added}_probability", f"{key_added}_prediction"]
+
+
+def predicted(counts: Counts, match: Match, cells: Any, min_overlap: float) -> tuple[np.ndarray, dict[str, Any]]:
+    """The probability of each chosen cell, with NaN for the others, and the record of how it came about."""
+    chosen, model = _chosen(cells, counts.cells), match.model
+    record = {"format_version": FORMAT_VERSION, "recallx_version": __version__}
+    record |= {"model": model.name, "model_checksum": model.checksum, **match.check_overlap(min_overlap)}
+    if cells is None:
+        match.check_markers()
+    scores = score_cells(counts, match, find_t_cells=cells is None)
+    chosen &= scores.is_t
+    probability = np.where(chosen, scores.probability, np.nan)
+    scored, others = int(np.isfinite(probability).sum()), int((~scores.is_t).sum())
+    say(f'The model "{model.name}" scored {counted(scored, "cell")}.')
+    if others:
+        say(f"No score for {counted(others, 'cell')} without evidence of being T cells; see `cells`.")
+    if empty := chosen.sum() - scored:
+        say(f"No score for {counted(empty, 'cell')} without counts in the model's genes.")
+    if not scored:
+        warn("No cell got a score: none is a T cell with counts. To score cells whatever their markers, give `cells`.")
+    choice = "T cells" if cells is None else "all" if chosen.all() else "given"
+    return probability, record | {"cells": choice, "scored": scored, "not_t_cells": others}
 
 
 def _on_device(model: ExpansionModel, device: str | None) -> ExpansionModel:
@@ -106,58 +144,41 @@ def _on_device(model: ExpansionModel, device: str | None) -> ExpansionModel:
     return replace(model, scorer=DeviceNetwork(model.scorer, str(device)))
 
 
-def score_cells(
-    counts: Counts, model: ExpansionModel, min_overlap: float, *, find_others: bool = False, find_seen: bool = False
-) -> pd.DataFrame:
-    """Each cell's `probability`, whether it is of some `other` lineage, and whether it was `seen` in training."""
-    alignment, record = _align(counts.var, model, min_overlap)
-    lineages, whole_library = Lineages(counts.var) if find_others else None, model.data_format.whole_library
+class Scores(NamedTuple):
+    probability: np.ndarray  # NaN for a cell without counts
+    is_t: np.ndarray
+    fingerprints: np.ndarray
 
-    def score(block: sp.csr_array, _: slice) -> tuple[np.ndarray, ...]:
+
+def score_cells(counts: Counts, match: Match, *, find_t_cells: bool = False, hash_cells: bool = False) -> Scores:
+    """In one pass over the counts."""
+    model, alignment, coverage = match.model, match.alignment, match.coverage
+    lineages = match.lineages if find_t_cells else None
+    bands = model.gene_bands if hash_cells and len(model.gene_bands) else None
+
+    def score(block: sp.csr_array, _: slice) -> tuple[Any, ...]:
         rows = Rows.of(block)
-        library, nothing = rows.totals(), np.zeros(block.shape[0], bool)
-        other = lineages.are_other(rows, library) if lineages else nothing
+        library = rows.totals()
+        evidence = lineages.evidence(rows, library) if lineages else 0
         aligned = alignment.apply(block)
-        prints = fingerprints(aligned) if find_seen else nothing
-        empty = (library if whole_library else np.diff(aligned.starts)) == 0
-        return np.where(empty, np.nan, model.probability(aligned, library)), other, prints
+        prints = 0 if bands is None else fingerprints(aligned, bands)
+        empty = (library if model.data_format.whole_library else np.diff(aligned.starts)) == 0
+        return np.where(empty, np.nan, model.probability(aligned, library / coverage)), evidence, prints
 
-    probability, other, prints = (np.empty(len(counts.cells), kind) for kind in (float, bool, np.int64))
+    n_cells = len(counts.cells)
+    probability, evidence = np.empty(n_cells), np.empty(n_cells, EVIDENCE if lineages else bool)
+    prints = np.empty((n_cells, 0 if bands is None else max(bands.max() + 1, 1)), np.int64)
     for rows, found in counts.map_blocks(score, "Scoring cells"):
-        probability[rows], other[rows], prints[rows] = found
-    seen = np.isin(prints, model.training_cells) if find_seen else False
-    scores = pd.DataFrame({"probability": probability, "other": other, "seen": seen})
-    scores.attrs = record
-    return scores
+        probability[rows], evidence[rows], prints[rows] = found
+    if lineages is None:
+        return Scores(probability, np.ones(n_cells, bool), prints)
+    return Scores(probability, t_cells(evidence) if lineages.can_tell else ~evidence["is_other"], prints)
 
 
 def genes_needed(var: pd.DataFrame, model: ExpansionModel) -> np.ndarray:
-    """The columns that prediction reads. Of the others it needs only each cell's sum."""
-    return (model.data_format.catalogue.align(var).targets >= 0) | (Lineages(var).places >= 0)
-
-
-def _align(var: pd.DataFrame, model: ExpansionModel, min_overlap: float) -> tuple[Alignment, dict[str, Any]]:
-    """Genes that were hardly expressed in training hardly matter, and users often filter them out."""
-    check_between("min_overlap", min_overlap, 0, 1)
-    steps = model.data_format
-    alignment = steps.catalogue.align(var)
-    present = alignment.sources > 0
-    overlap = float(np.average(present, weights=steps.mean.astype(float) if steps.mean.any() else None))
-    found = f'{present.sum():,} of the {len(present):,} genes of the model "{model.name}"'
-    found += f" ({overlap:.0%} of their expression)" * bool(steps.mean.any())
-    if overlap < min_overlap:
-        names = steps.symbols if any(steps.symbols) else steps.genes
-        raise InputError(
-            f"`data` has only {found}, too few for a meaningful prediction. Its genes begin "
-            f"{listing(var.index[:3])} and the model's {listing(names[:3])}. Give all genes, by human symbol "
-            "or Ensembl ID, or train a model on your own genes."
-        )
-    if overlap < _SOUND_OVERLAP:
-        warn(f"`data` has only {found}. The others count as zeros, so trust the ranking more than the probabilities.")
-    else:
-        say(f"Found {found}.")
-    record = {"model": model.name, "model_genes": len(present), "genes_found": int(present.sum()), "overlap": overlap}
-    return alignment, record
+    """The columns that prediction reads, in either species. Of the others it needs only each cell's sum."""
+    matches = [Match(var, model, species) for species in ("human", "mouse")]
+    return np.any([(own.alignment.targets >= 0) | (own.lineages.places >= 0) for own in matches], axis=0)
 
 
 def _chosen(cells: Any, names: pd.Index) -> np.ndarray:
@@ -177,16 +198,3 @@ def _chosen(cells: Any, names: pd.Index) -> np.ndarray:
     if not chosen.any():
         raise InputError("`cells` chooses no cell. Choose at least one.")
     return chosen
-
-
-def _tell(table: pd.DataFrame, empty: int) -> None:
-    record, expanded = table.attrs, (table[PREDICTION] == CALLS[1]).sum()
-    say(f'The model "{record["model"]}" scored {counted(record["scored"], "cell")}, and calls {expanded:,} expanded.')
-    if record["not_t_cells"]:
-        say(f"No score for {counted(record['not_t_cells'], 'cell')} with markers of other lineages; see `cells`.")
-    if empty:
-        say(f"No score for {counted(empty, 'cell')} without counts in the model's genes.")
-    if not record["scored"]:
-        warn("No cell got a score: none is a T cell with counts. To score cells whatever their markers, give `cells`.")
-    if record["model"] == "baseline":
-        say('The baseline is a simple signature. For trained models, see `model="pan_cancer_autoencoder"`.')

@@ -10,13 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import safetensors.numpy
+from filelock import SoftFileLock, Timeout
 
 from ..errors import InputError
 from ..io.atomic import replacing
 from ..version import __version__
 
-FORMAT, FORMAT_VERSION, MANIFEST = "recallx expansion model", 1, "model.json"
+FORMAT, FORMAT_VERSION, MANIFEST = "recallx expansion model", 2, "model.json"
 TABLES = ("history", "metrics", "trials")
+_LOCK, _PATIENCE = "model.lock", 60  # seconds
 _FILES = {"weights": "weights-{}.safetensors", "trees": "trees-{}.txt"}
 
 
@@ -67,14 +69,36 @@ def check_destination(path: str | os.PathLike, overwrite: bool) -> Path:
 def save(files: dict[str, bytes], path: str | os.PathLike, overwrite: bool) -> None:
     """Weights are named after their contents and the manifest is written last, so one rename switches models."""
     folder = check_destination(path, overwrite)
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, content in files.items():
-        with replacing(folder / name) as scratch:
-            scratch.write_bytes(content)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        # Without the lock, each of two saves could clear away the other's weights. A dead process's lock is reclaimed.
+        with SoftFileLock(folder / _LOCK, _PATIENCE):
+            check_destination(path, overwrite)
+            try:
+                for name, content in files.items():
+                    with replacing(folder / name) as scratch:
+                        scratch.write_bytes(content)
+            finally:
+                _remove_unused(folder)
+    except Timeout:
+        raise InputError(
+            f'Another process is saving a model in "{path}". If none is, delete the file {_LOCK} there.'
+        ) from None
+    except OSError as fault:
+        cause = fault.__cause__ if isinstance(fault.__cause__, OSError) else fault
+        raise InputError(
+            f'The model could not be saved in "{path}" ({cause.strerror or cause}). Any model that was there '
+            "is unchanged. Free some space, or choose another folder."
+        ) from None
+
+
+def _remove_unused(folder: Path) -> None:
+    """The weights of the model that was replaced, or of a save that failed."""
+    manifest = (folder / MANIFEST).read_bytes() if (folder / MANIFEST).exists() else b""
     for pattern in _FILES.values():
-        for former in folder.glob(pattern.format("[0-9a-f]" * 16)):
-            if former.name not in files:
-                former.unlink()
+        for file in folder.glob(pattern.format("[0-9a-f]" * 16)):
+            if file.name.encode() not in manifest:
+                file.unlink()
 
 
 def _file_name(part: str, content: bytes) -> str:

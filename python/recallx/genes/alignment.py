@@ -39,7 +39,7 @@ class Catalogue:
 
     def __init__(self, genes: Sequence[str], symbols: Sequence[str] = ()) -> None:
         self.genes = list(genes)
-        ids = identify(pd.DataFrame(index=self.genes))
+        self.ids = ids = identify(pd.DataFrame(index=self.genes))
         self._place = {name: at for names in (ids, self.genes) for at, name in reversed(list(enumerate(names)))}
         self._by_spelling: dict[str, list[str]] = {}
         for gene, symbol, known in zip(self.genes, symbols or [""] * len(ids), ids, strict=True):

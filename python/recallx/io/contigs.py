@@ -14,11 +14,14 @@ _NAMES = {
     "barcode": ("barcode", "cell_id"),
     "clone": ("raw_clonotype_id", "clone_id", "clonotype_id", "ctstrict"),
     "chain": ("chain", "locus"),
-    "junction": ("cdr3_nt", "junction", "junction_aa", "cdr3"),
+    "junction": ("cdr3_nt", "junction", "junction_aa", "cdr3", "cdr3_aa"),
     "sample": ("sample", "sample_id"),
     "v_gene": ("v_gene", "v_call"),
 }
+B_CELL_GENE = r"(?i)(?:^|[^a-z])IG[HKL](?:[VDJC:]|$)"
 _FLAGS = ("is_cell", "high_confidence", "productive")
+_AMINO_ACIDS = ("junction_aa", "cdr3_aa", "cdr3")
+_STOP_IN_FRAME = r"TG[TC](?:[ACGTN]{3})*(?:TAA|TAG|TGA)"  # a junction begins with the codon of its cysteine
 _FILES = ("filtered_contig_annotations.csv*", "airr_rearrangement.tsv*")
 
 
@@ -26,7 +29,8 @@ def read_contigs(source: Any) -> pd.DataFrame:
     """The TCR contigs of a table, a file or a Cell Ranger folder.
 
     The columns are `barcode`, `sample`, `chain`, `junction` and `clone`, with "" for what the table lacks. Contigs
-    that are not from a cell, not confident, not productive or from a B-cell receptor are left out.
+    that are not from a cell, not confident, not productive or from a B-cell receptor are left out. A junction with a
+    stop codon or a frameshift is not productive.
     """
     if isinstance(source, pd.DataFrame):
         table, name = source.reset_index(drop=True), "The table in `contigs`"
@@ -46,13 +50,24 @@ def read_contigs(source: Any) -> pd.DataFrame:
             f"sequences, but has {listing(table.columns)}. Give filtered_contig_annotations.csv or an AIRR table."
         )
     contigs = pd.DataFrame({part: column(*names) for part, names in _NAMES.items()})
+    contigs["junction"] = contigs["junction"].str.upper()
     contigs["chain"] = contigs["chain"].where(contigs["chain"] != "", contigs.pop("v_gene").str[:3]).str.upper()
-    kept = (contigs["barcode"] != "") & ~contigs["chain"].str.startswith("IG")
-    for flag in _FLAGS:
-        values = column(flag).str.lower()
+
+    def flag(title: str) -> pd.Series:
+        values = column(title).str.lower()
         if len(strange := values[~values.isin([*TRUE, *FALSE, ""])]):
-            raise InputError(f'{name} has {listing(strange.unique(), 3)} in its column "{flag}". Use true or false.')
+            raise InputError(f'{name} has {listing(strange.unique(), 3)} in its column "{title}". Use true or false.')
+        return values
+
+    kept = (contigs["barcode"] != "") & ~contigs["chain"].str.startswith("IG")
+    kept &= ~(contigs["clone"] + " " + column("ctgene")).str.contains(B_CELL_GENE)
+    for values in map(flag, _FLAGS):
         kept &= values.isin(TRUE) | (values == "").all()
+    kept &= ~flag("stop_codon").isin(TRUE) & ~flag("vj_in_frame").isin(FALSE)
+    protein = column(*_AMINO_ACIDS)
+    kept &= ~protein.str.contains(r"[*_#]")
+    unjudged = (protein == "") & (flag("productive") == "")
+    kept &= ~(unjudged & contigs["junction"].str.match(_STOP_IN_FRAME))
     if not kept.any():
         raise InputError(f"{name} has no productive T-cell receptor contigs. Give the TCR table, not the BCR one.")
     return contigs[kept].reset_index(drop=True)

@@ -106,7 +106,7 @@ def top_genes(model: Any, n: int = 20, *, ax: Axes | None = None) -> Axes:
     Examples
     --------
     >>> import recallx
-    >>> ax = recallx.pl.top_genes("baseline")
+    >>> ax = recallx.pl.top_genes("gene_sets")
     """
     model = load_model(model)
     genes = model.top_genes(n)[::-1]
@@ -117,10 +117,12 @@ def top_genes(model: Any, n: int = 20, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def expansion(data: Any, groupby: str | list[str] | None = None, *, ax: Axes | None = None) -> Axes:
-    """The mean predicted probability by one column, as bars, or by two. By default, sample and cluster.
+def expansion(
+    data: Any, groupby: str | list[str] | None = None, *, expansion_key: str | None = None, ax: Axes | None = None
+) -> Axes:
+    """The `estimate` of `summarize_expansion` by one column, as bars with intervals, or by two.
 
-    Groups with under 5 scored cells are blank.
+    By default, by sample and cluster. Groups with under 5 scored cells are blank.
 
     Examples
     --------
@@ -129,17 +131,22 @@ def expansion(data: Any, groupby: str | list[str] | None = None, *, ax: Axes | N
     >>> _ = recallx.predict_expansion(adata, verbose=False)
     >>> ax = recallx.pl.expansion(adata, ["sample", "imputed_labels"])
     """
-    table, measure = summarize_expansion(data, groupby), "Mean probability of expansion"
+    table = summarize_expansion(data, groupby, expansion_key=expansion_key)
+    predicted = table["mean_probability"].notna().any()
+    title, measure = (
+        ("Predicted expansion", "Mean probability of expansion") if predicted else ("Expansion", "Share expanded")
+    )
     keys = list(table.columns[: table.columns.get_loc("cells")])
     if len(keys) > 2:
         raise InputError(f"`groupby` names {len(keys)} columns. Give one or two.")
-    values = table.set_index(keys)["mean_probability"].where(table["scored"].to_numpy() >= _LEAST_SCORED)
+    values = table.set_index(keys)["estimate"].where(table["scored"].to_numpy() >= _LEAST_SCORED)
     if len(keys) == 1:
-        ax = canvas(ax, title="Predicted expansion", xlabel=keys[0], ylabel=measure)
+        ax = canvas(ax, title=title, xlabel=keys[0], ylabel=measure)
         ax.bar(np.arange(len(values)), values, color=BLUE)
+        ax.vlines(np.arange(len(values)), table["low"].where(values.notna().to_numpy()), table["high"], color="black")
         ax.set(ylim=(0, 1), xlim=(-0.6, len(values) - 0.4))
     else:
-        ax, values = canvas(ax, title="Predicted expansion", xlabel=keys[0], ylabel=keys[1]), values.unstack()
+        ax, values = canvas(ax, title=title, xlabel=keys[0], ylabel=keys[1]), values.unstack()
         ax.figure.colorbar(ax.imshow(values.T, vmin=0, vmax=1, aspect="auto"), ax=ax, label=measure)
         name_ticks(ax.yaxis, values.columns)
     name_ticks(ax.xaxis, values.index, slanted=True)

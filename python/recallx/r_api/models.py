@@ -1,4 +1,4 @@
-"""Models of expansion as R handles them."""
+"""Models of expansion, and comparisons, as R handles them."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -38,3 +38,20 @@ def model_genes(model: Any, n: int) -> pd.DataFrame:
 
 def model_input(model: Any, data: Any) -> np.ndarray:
     return model.data_format.transform(data).to_numpy(float)
+
+
+def columns_written(of: str, key_added: str) -> pd.Index:
+    from ..expansion.predict import prediction_columns
+    from ..expansion.tcr.labels import label_columns
+
+    return pd.Index((prediction_columns if of == "predict_expansion" else label_columns)(key_added))
+
+
+def comparison(of: str, **arguments: Any) -> pd.DataFrame:
+    """With attributes in the forms that cross to R."""
+    from ..studies import comparisons
+
+    table = getattr(comparisons, of)(**arguments)
+    samples, conditions = pd.DataFrame(table.attrs["samples"]), pd.Index(table.attrs["conditions"])
+    table.attrs = table.attrs | {"samples": samples, "conditions": conditions}
+    return table

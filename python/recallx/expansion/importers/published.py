@@ -1,9 +1,13 @@
-"""scXpand's published pan-cancer models, fetched once through figshare's API (Shorer, Amit and Yizhak 2025)."""
+"""scXpand's published pan-cancer models, fetched once from figshare (Shorer, Amit and Yizhak 2025)."""
 
 import os
 import re
+import shutil
 import tempfile
-from pathlib import Path
+import zipfile
+import zlib
+from collections.abc import Callable
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from ...errors import InputError
@@ -13,6 +17,7 @@ from .scxpand import FILES, MANIFEST
 
 NAMES = {f"pan_cancer_{kind}": kind for kind in reversed(KINDS)}
 _API, _ARTICLE = "https://api.figshare.com/v2", "articles/30067666/versions/1"
+_ZIPS = "https://figshare.com/ndownloader"
 _PAGE = "https://doi.org/10.6084/m9.figshare.30067666.v1"
 _TIMEOUT, _PAGE_SIZE = 30, 100
 
@@ -28,26 +33,44 @@ def cache_folder(name: str) -> Path:
     return Path(os.environ.get("RECALLX_CACHE") or pooch.os_cache("recallx")).expanduser() / name
 
 
-def fetch(name: str) -> Path:
-    """The model's folder in the cache. It appears only once every file has matched its checksum."""
-    folder = cache_folder(name)
+def fetch(name: str, check: Callable[[Path], object]) -> Path:
+    """The model's folder in the cache. It appears only once its files are whole and have passed `check`."""
+    folder, faults = cache_folder(name), []
     if not folder.exists():
         say(f'Downloading "{name}" into {folder}.')
+    for download in (_through_api, _as_zip):
+        if folder.exists():
+            return folder
         try:
             folder.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(prefix=f".{name}.", dir=folder.parent) as scratch:
-                _download(NAMES[name], Path(scratch) / name)
+                download(NAMES[name], fresh := Path(scratch) / name)
+                check(fresh)
                 if not folder.exists():  # another process may have been quicker
-                    (Path(scratch) / name).rename(folder)
-        except (OSError, ValueError, KeyError, TypeError) as fault:
-            raise InputError(
-                f'"{name}" could not be downloaded ({fault}). Open {_PAGE} in a browser, download the folder '
-                f'"{NAMES[name]}", and give the path of that zip or folder as `model`.'
-            ) from None
-    return folder
+                    fresh.rename(folder)
+            return folder
+        except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as fault:
+            faults.append(fault.__cause__ or fault)
+    raise InputError(
+        f'"{name}" could not be downloaded, through the API ({faults[0]}) or as a zip ({faults[1]}). Open {_PAGE} in a '
+        f'browser, download the folder "{NAMES[name]}", and give the path of that zip or folder as `model`.'
+    )
 
 
-def _download(kind: str, folder: Path) -> None:
+def _as_zip(kind: str, folder: Path) -> None:
+    """The address that scxpand uses. It has no checksum but the zip's own, which reading a file verifies."""
+    say("figshare's API failed. Trying its zip, which has no published checksum.")
+    path = folder.with_suffix(".zip")
+    _save(f"{os.environ.get('RECALLX_FIGSHARE_ZIPS', _ZIPS)}/{_ARTICLE}?folder_path={kind}", str(path), None)
+    folder.mkdir()
+    with zipfile.ZipFile(path) as archive:
+        for member in map(PurePosixPath, archive.namelist()):
+            if (name := plain_name(member.name)) in FILES and member.parent.name in (kind, ""):
+                with archive.open(str(member)) as source, open(folder / name, "xb") as target:
+                    shutil.copyfileobj(source, target)
+
+
+def _through_api(kind: str, folder: Path) -> None:
     import pooch
 
     folders, files, page = _ask("")["folder_structure"], list[dict[str, Any]](), 0

@@ -4,6 +4,7 @@ import io
 import json
 import re
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,7 @@ def from_files(read: Callable[[str], bytes], present: Collection[str], name: str
         _check_widths(kind, tensors, settings)
     elif "_Booster" in (estimator := read_joblib(read("model.joblib"))):
         kind, trees = "lightgbm", estimator["_Booster"]["_handle"]
+        steps = replace(steps, as_scxpand=True)
     else:
         kind = "logistic" if estimator["loss"].startswith("log") else "svm"
         tensors = {"weight": estimator["coef_"].ravel(), "bias": estimator["intercept_"]}

@@ -1,4 +1,4 @@
-"""Logistic regression, the linear SVM and the baseline: one weight for each gene."""
+"""Logistic regression, the linear SVM and the built-in models: one weight for each gene."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -26,3 +26,10 @@ class Linear:
 
     def effects(self) -> np.ndarray:
         return self.tensors["weight"].astype(float)
+
+    def reliance(self, levels: np.ndarray) -> np.ndarray:
+        return abs(self.effects()) * levels
+
+    def contributions(self, cells: np.ndarray, average: np.ndarray) -> np.ndarray:
+        """For dense inputs, each gene's part in the score's distance from that of `average`."""
+        return (cells - average) * self.tensors["weight"]

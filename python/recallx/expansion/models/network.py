@@ -7,6 +7,7 @@ LayerNorm and GELU. An MLP first standardises each cell across its genes.
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtr
 
 from ...compute.banded import Banded, as_panels, from_panels
 from ...compute.rows import Rows
@@ -54,6 +55,44 @@ class Network:
         steps = step * np.eye(weight.shape[1], dtype=np.float32)
         slopes = [self._after(cell + steps) - self._after(cell - steps) for cell in cells]
         return weight @ np.mean(slopes, axis=0) / (2 * step)
+
+    def reliance(self, levels: np.ndarray) -> np.ndarray:
+        weight = self.tensors["0.weight"]
+        return np.sqrt(np.einsum("gh,gh->g", weight, weight)) * levels
+
+    def contributions(self, cells: np.ndarray, average: np.ndarray) -> np.ndarray:
+        """For dense inputs, each gene's part in the score's distance from that of `average`, as in DeepLIFT.
+
+        This is backpropagation with each layer's slope taken between the two inputs, so the parts add up exactly
+        (Shrikumar 2017).
+        """
+        inputs = np.vstack([average, cells])
+        if self._input_norm:  # it has no scale at the average cell, so the genes are taken after it
+            inputs = _standardised(inputs)[0]
+        hidden, passed = (inputs @ self.tensors["0.weight"]).astype(float), {}
+        for layer in range(self._depth):
+            hidden = (hidden @ self.tensors[f"{layer}.weight"] if layer else hidden) + self.tensors[f"{layer}.bias"]
+            if (gain := self.tensors.get(f"{layer}.gain")) is not None:
+                normed, sd = _standardised(hidden)
+                before = normed * gain + self.tensors[f"{layer}.shift"]
+                hidden, change = before * ndtr(before), before - before[0]
+                secant = np.divide(hidden - hidden[0], change, out=ndtr(before), where=abs(change) > 1e-9)
+                passed[layer] = normed, sd, gain * secant
+        slopes = np.ones_like(hidden)
+        for layer in reversed(range(self._depth)):
+            if layer in passed:
+                normed, sd, secant = passed[layer]
+                slopes = slopes * secant / sd
+                midway = (normed * sd + normed[0] * sd[0]) / (sd + sd[0])  # the secant of the standard deviation
+                slopes -= slopes.mean(1, keepdims=True) + midway * (slopes * normed[0]).mean(1, keepdims=True)
+            slopes = slopes.astype(np.float32) @ self.tensors[f"{layer}.weight"].T
+        return ((inputs - inputs[0]) * slopes)[1:]
+
+
+def _standardised(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row as LayerNorm leaves it, and its standard deviation."""
+    sd = np.sqrt(rows.var(1, keepdims=True) + NORM_EPSILON)
+    return (rows - rows.mean(1, keepdims=True)) / sd, sd
 
 
 def constant_rows(zero_row: np.ndarray) -> np.ndarray:

@@ -24,7 +24,7 @@ class Trees:
             raise ValueError(f"its trees are not a binary classifier of {len(zero_row)} genes")
         parts = [_nodes(tree, len(zero_row)) for tree in trees]
         roots = np.cumsum([0] + [len(part[0]) for part in parts[:-1]])
-        genes, thresholds, leaves, children, self._gains = map(np.concatenate, zip(*parts, strict=True))
+        genes, thresholds, leaves, children, self._gains, self._means = map(np.concatenate, zip(*parts, strict=True))
         children += np.repeat(roots, [len(part[0]) for part in parts])[:, None]
         self._genes = genes.astype(np.uint32)
         self._arrays = roots.astype(np.uint32), self._genes, thresholds, leaves, children.astype(np.uint32)
@@ -40,13 +40,21 @@ class Trees:
         )
         return np.copysign(total, signed) / (total.sum() or 1)
 
+    def reliance(self, levels: np.ndarray) -> np.ndarray:
+        return abs(self.effects())
+
+    def contributions(self, cells: np.ndarray, average: np.ndarray) -> np.ndarray:
+        """For dense inputs: at each split on a cell's path, the change in the mean score goes to that split's gene."""
+        roots, genes, thresholds, _, children = self._arrays
+        return self._scale * _credit(cells, roots, genes, thresholds, self._means, children)
+
 
 def _fields(text: str) -> dict[str, str]:
     return {name: value for name, _, value in (line.partition("=") for line in text.splitlines())}
 
 
 def _nodes(tree: dict[str, str], width: int) -> tuple[np.ndarray, ...]:
-    """The gene, the threshold, the leaf value, the children and the signed gain of each node."""
+    """The gene, the threshold, the leaf value, the children, the signed gain and the mean score of each node."""
 
     def numbers(name: str, kind: type = float) -> np.ndarray:
         return np.array(tree[name].split(), kind)
@@ -66,13 +74,15 @@ def _nodes(tree: dict[str, str], width: int) -> tuple[np.ndarray, ...]:
         and ((genes >= 0) & (genes < width)).all()
     ):
         raise ValueError("one of its trees is malformed")
-    means = np.append(numbers("internal_value"), leaves)[children]
-    gains = np.copysign(numbers("split_gain"), means[:, 1] - means[:, 0])
+    means = np.append(numbers("internal_value"), leaves)
+    if len(means) != size:
+        raise ValueError("one of its trees is malformed")
+    gains = np.copysign(numbers("split_gain"), means[children[:, 1]] - means[children[:, 0]])
     children = np.vstack([children, np.arange(len(genes), size).repeat(2).reshape(-1, 2)])
     genes, thresholds, gains = (
         np.append(part, np.zeros(len(leaves), part.dtype)) for part in (genes, thresholds, gains)
     )
-    return genes, thresholds, np.append(np.zeros(size - len(leaves)), leaves), children, gains
+    return genes, thresholds, np.append(np.zeros(size - len(leaves)), leaves), children, gains, means
 
 
 @kernel
@@ -106,3 +116,23 @@ def _walk(
         for at in range(np.uint64(starts[cell]), np.uint64(starts[cell + 1])):
             row[genes[at]] = zero_row[genes[at]]
     return scores
+
+
+@kernel
+def _credit(
+    cells: np.ndarray,
+    roots: np.ndarray,
+    split_genes: np.ndarray,
+    thresholds: np.ndarray,
+    means: np.ndarray,
+    children: np.ndarray,
+) -> np.ndarray:
+    credit = np.zeros(cells.shape, np.float32)
+    for cell in range(len(cells)):
+        for node in roots:
+            while children[node, 0] != node:
+                gene = split_genes[node]
+                child = children[node, np.uint64(cells[cell, gene] > thresholds[node])]
+                credit[cell, gene] += means[child] - means[node]
+                node = child
+    return credit

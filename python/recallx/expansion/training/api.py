@@ -14,7 +14,7 @@ from ..evaluate import Evaluation
 from ..model import ExpansionModel
 from ..predict import PROBABILITY
 from .cohort import Cohort, Source
-from .fitting import announce, check_options, fit
+from .fitting import calibrated, check_options, finished, fit
 from .settings import settings_of
 from .split import patients_of
 from .task import Task
@@ -38,8 +38,8 @@ def train_expansion(
 ) -> ExpansionModel:
     """Train a model of clonal expansion on the cells that have a label.
 
-    Some patients are held out. They choose when to stop and calibrate the probabilities, so the model's own `metrics`
-    are a little optimistic: report `cross_validate_expansion`, or `evaluate_expansion` on new patients.
+    Some patients are held out. They choose when to stop and help to calibrate the probabilities, so the model's own
+    `metrics` are a little optimistic: report `cross_validate_expansion`, or `evaluate_expansion` on new patients.
 
     Parameters
     ----------
@@ -55,7 +55,7 @@ def train_expansion(
         The share of those groups to hold out, stratified by `cancer_type` if it exists; or their names, such as
         "study1:patient4".
     genes
-        The model's genes. By default, all.
+        The model's genes, or "all". By default, all but TCR segments and mitochondrial genes.
     layer
         The layer of raw counts. By default, the first of `X`, `layers["counts"]` and `.raw` that holds them.
     checkpoint
@@ -83,9 +83,8 @@ def train_expansion(
     check_options(kind, checkpoint, device)
     check_whole("seed", seed, 0)
     with running(n_jobs, verbose), Source(data, label_key, split_by, genes, layer).opened() as cohort:
-        model = fit(Task(cohort, *split(cohort, validation, seed), settings, seed), kind, checkpoint, device)
-        announce(model)
-    return model
+        task = Task(cohort, *split(cohort, validation, seed), settings, seed)
+        return finished(fit(task, kind, checkpoint, device), task, device)
 
 
 def split(
@@ -121,6 +120,8 @@ def cross_validate_expansion(
     """Score every labelled cell with a model that never saw its patient, or its study.
 
     Each fold repeats all of `train_expansion` on the other cells, with their own statistics and validation patients.
+    Two folds' models need not be on one scale, so every metric is taken within each fold, and then averaged. The
+    `metrics` also have a row for each fold and each patient, and the "mean of patients".
 
     Parameters
     ----------
@@ -152,10 +153,9 @@ def cross_validate_expansion(
         fold, probability = groups.folds(folds, seed), np.empty(len(cohort.cells))
         for number in np.unique(fold):
             task = Task(cohort, *split(cohort, validation, seed, np.flatnonzero(fold != number)), settings, seed)
-            model, left_out = fit(task, kind, device=device), np.flatnonzero(fold == number)
+            model, left_out = calibrated(fit(task, kind, device=device), task, device), np.flatnonzero(fold == number)
             probability[left_out] = task.scores(model.probability_of_offsets, left_out)
         columns = {PROBABILITY: probability, "expanded": cohort.labels > 0, "fold": fold + 1}
         predictions = pd.DataFrame(columns, cohort.adata.obs_names[cohort.cells])
-        return Evaluation.of(
-            kind, predictions, cohort.strata, cohort.patients.of_cell, n_bootstrap=n_bootstrap, seed=seed
-        )
+        patients = cohort.patients.names[cohort.patients.of_cell]
+        return Evaluation.of(kind, predictions, cohort.strata, patients, n_bootstrap=n_bootstrap, seed=seed)

@@ -1,5 +1,6 @@
 """The labelled cells, read once from wherever they are, and then in any order."""
 
+import re
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -17,11 +18,15 @@ from ...data.counts import BLOCK_CELLS, Counts
 from ...data.sources import find_counts
 from ...errors import InputError, listing, warn
 from ...genes.alignment import Alignment, Catalogue, genes_of
+from ...genes.identifiers import symbols_of
 from ...io.matrices import opened
 from ...progress import counted, say
 from ..annotations import read_labels, strata_of
-from ..data_format import fingerprints
+from ..seen import fingerprints
 from .split import Patients, patients_of
+
+# A TCR's V, D and J segments name its clone, and mitochondrial genes the state of its sample. Neither carries over.
+_NAMES_ITS_SOURCE = re.compile(r"TR[ABGD][VJ]([-_.]?\d|[ABP]\d?$)|TR[BD]D\d|MT[-_.]", re.IGNORECASE)
 
 
 class Store:
@@ -94,11 +99,12 @@ class Source:
             labelled = ~np.isnan(labels)
             patients = patients_of(adata, self.split_by, np.flatnonzero(labelled))
             alignment, genes, symbols = _choose_genes(counts.var, self.genes)
+            one_band = np.zeros(len(genes), np.int8)
 
             def pack(block: sp.csr_array, rows: slice) -> tuple[np.ndarray, ...]:
                 aligned = alignment.apply(block if labelled[rows].all() else block[labelled[rows]])
                 pairs = np.column_stack([aligned.values.view(np.uint32), aligned.genes])
-                return pairs, np.diff(aligned.starts), fingerprints(aligned)
+                return pairs, np.diff(aligned.starts), fingerprints(aligned, one_band)[:, 0]
 
             sizes, prints = np.zeros((2, len(labels)), np.int64)
             for rows, (pairs, *record) in counts.map_blocks(pack, "Reading labelled cells"):
@@ -118,7 +124,13 @@ class Source:
 
 def _choose_genes(var: pd.DataFrame, wanted: Sequence[str] | None) -> tuple[Alignment, list[str], list[str]]:
     genes, symbols = genes_of(var)
-    if wanted is not None:
+    if wanted is None:
+        kept = np.flatnonzero([not _NAMES_ITS_SOURCE.match(symbol) for symbol in _best_symbols(genes, symbols)])
+        if dropped := len(genes) - len(kept):
+            say(f"Leaving out {counted(dropped, 'gene')} of TCR segments and mitochondria; see `genes`.")
+    elif (isinstance(wanted, str) and wanted == "all") or list(wanted) == ["all"]:
+        kept = np.arange(len(genes))
+    else:
         names = pd.Index([wanted] if isinstance(wanted, str) else list(wanted)).astype(str)
         places = Catalogue(genes, symbols).align(pd.DataFrame(index=names)).targets
         if len(kept := np.unique(places[places >= 0])) < 2:
@@ -127,5 +139,13 @@ def _choose_genes(var: pd.DataFrame, wanted: Sequence[str] | None) -> tuple[Alig
             warn(
                 f"`data` lacks {(places < 0).sum():,} of `genes`, which are left out: {listing(names[places < 0], 3)}."
             )
-        genes, symbols = [genes[at] for at in kept], [symbols[at] for at in kept]
+    genes, symbols = [genes[at] for at in kept], [symbols[at] for at in kept]
     return Catalogue(genes, symbols).align(var), genes, symbols
+
+
+def _best_symbols(genes: list[str], symbols: list[str]) -> list[str]:
+    """Today's symbol of a human gene, and otherwise the one that the data give."""
+    return [
+        known if known != gene else given or gene
+        for gene, given, known in zip(genes, symbols, symbols_of(genes), strict=True)
+    ]

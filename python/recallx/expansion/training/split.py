@@ -13,6 +13,7 @@ from ...errors import InputError, check_between, listing
 from ..annotations import groups_of, patient_columns
 
 _ATTEMPTS = 100
+_MOST_EXCESS = 2  # of the held-out patients' share of the cells over their share of the patients
 
 
 @dataclass(frozen=True)
@@ -22,10 +23,11 @@ class Patients:
     of_cell: np.ndarray
     names: np.ndarray
     cancers: np.ndarray
+    columns: list[str]
 
     def among(self, cells: np.ndarray) -> Patients:
         present, of_cell = np.unique(self.of_cell[cells], return_inverse=True)
-        return Patients(of_cell, self.names[present], self.cancers[present])
+        return Patients(of_cell, self.names[present], self.cancers[present], self.columns)
 
     def interleaved(self, rng: np.random.Generator) -> np.ndarray:
         """An order whose every beginning has the cancer types in proportion. The last of each type comes at the end."""
@@ -42,6 +44,9 @@ class Patients:
             rng = np.random.default_rng(seed)
             choices = [self.interleaved(rng)[:count] for _ in range(_ATTEMPTS)]
             choices += [rng.permutation(len(self.names))[:count] for _ in range(_ATTEMPTS)]
+            # Holding out the one patient who has most of the cells would leave little to learn from.
+            shares, most = np.bincount(self.of_cell) / len(labels), _MOST_EXCESS * count / len(self.names)
+            choices.sort(key=lambda chosen: shares[chosen].sum() > most)
         else:
             names = np.atleast_1d(validation).astype(str)
             choices = [pd.Index(self.names).get_indexer(names)]
@@ -78,4 +83,4 @@ def patients_of(
     cancers = np.full(len(names), "", object)
     if "cancer_type" in adata.obs.columns:
         cancers[of_cell] = text_column(adata, "data", "cancer_type")[cells]
-    return Patients(of_cell, names, cancers)
+    return Patients(of_cell, names, cancers, [columns] if isinstance(columns, str) else list(columns))

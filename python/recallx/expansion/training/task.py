@@ -24,11 +24,21 @@ _LEAST_GAIN = 5e-4
 
 
 class Task:
-    """One split of a cohort. `train` and `validation` index its cells."""
+    """One split of a cohort. `train` and `validation` index its cells.
+
+    With `n_steps`, the fit takes just so many epochs or trees, and the validation cells decide nothing.
+    """
 
     def __init__(
-        self, cohort: Cohort, train: np.ndarray, validation: np.ndarray, settings: dict[str, Any], seed: int
+        self,
+        cohort: Cohort,
+        train: np.ndarray,
+        validation: np.ndarray,
+        settings: dict[str, Any],
+        seed: int,
+        n_steps: int | None = None,
     ) -> None:
+        self.n_steps = n_steps
         self.cohort, self.train, self.validation, self.settings, self.seed = cohort, train, validation, settings, seed
         self.targets = cohort.labels
         if beta := settings.get("soft_loss_beta"):
@@ -111,9 +121,11 @@ class EarlyStopping:
 
     @property
     def best(self) -> int:
-        return int(np.argmax([row["merit"] for row in self.rows])) + 1
+        return len(self.rows) if self.task.n_steps else int(np.argmax([row["merit"] for row in self.rows])) + 1
 
     def is_done(self, most: int) -> bool:
+        if self.task.n_steps:
+            return len(self.rows) >= self.task.n_steps
         merits, patience = [row["merit"] for row in self.rows], self.task.settings["patience"]
         stalled = len(merits) > patience and max(merits[-patience:]) < max(merits[:-patience]) + _LEAST_GAIN
         return stalled or len(merits) >= most

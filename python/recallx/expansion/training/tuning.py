@@ -16,7 +16,7 @@ from ...progress import say, talking
 from ..model import ExpansionModel
 from .api import split
 from .cohort import Cohort, Source
-from .fitting import announce, check_options, fit
+from .fitting import check_options, finished, fit
 from .settings import settings_of
 from .task import Task
 
@@ -108,11 +108,11 @@ def tune_expansion(
         models = dict(search.trial(study, cohort, cells) for _ in range(n_trials - len(_finished(study))))
         best = max(_finished(study), key=lambda trial: trial.value)
         chosen = settings_of(kind, fixed | best.user_attrs["settings"])
-        model = models.get(best.number) or fit(Task(cohort, *cells, chosen, seed), kind, device=device)
+        task = Task(cohort, *cells, chosen, seed)
+        model = finished(models.get(best.number) or fit(task, kind, device=device), task, device)
         rows = [
             {"trial": at + 1, "merit": x.value, **x.user_attrs["settings"]} for at, x in enumerate(_finished(study))
         ]
-        announce(model)
     return replace(model, trials=pd.DataFrame(rows).map(lambda value: str(value) if isinstance(value, list) else value))
 
 

@@ -1,0 +1,1 @@
+"""Studies of many samples: new samples, and comparisons between conditions."""
