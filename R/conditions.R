@@ -15,6 +15,7 @@ r_words <- c(
   "`data`" = "`seurat_obj`",
   "`label_expansion`" = "LabelExpansion()",
   "`predict_expansion`" = "PredictExpansion()",
+  "`recalibrate_expansion`" = "RecalibrateExpansion()",
   "Install it with: pip install" = "Install it in the Python that R uses: pip install",
   "`layer`" = "`assay`",
   "`use_rep`" = "`reduction`",

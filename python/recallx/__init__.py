@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from .expansion.data_format import DataFormat as DataFormat
     from .expansion.evaluate import Evaluation as Evaluation
     from .expansion.evaluate import evaluate_expansion as evaluate_expansion
+    from .expansion.explain import explain_expansion as explain_expansion
     from .expansion.loading import list_models as list_models
     from .expansion.loading import load_model as load_model
     from .expansion.model import ExpansionModel as ExpansionModel
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from .expansion.tcr.labels import label_expansion as label_expansion
     from .expansion.training.api import cross_validate_expansion as cross_validate_expansion
     from .expansion.training.api import train_expansion as train_expansion
+    from .expansion.training.recalibration import recalibrate_expansion as recalibrate_expansion
     from .expansion.training.tuning import tune_expansion as tune_expansion
     from .io.matrices import read_counts as read_counts
     from .nulls.api import estimate_negative_binomial as estimate_negative_binomial
@@ -37,6 +39,8 @@ if TYPE_CHECKING:
     from .report.paragraph import methods_paragraph as methods_paragraph
     from .simulate import simulate_counts as simulate_counts
     from .simulate import simulate_t_cells as simulate_t_cells
+    from .studies.comparisons import compare_conditions as compare_conditions
+    from .studies.comparisons import compare_expansion as compare_expansion
 
 # Names load on first use, so that importing the package costs nothing.
 _HOMES = {
@@ -49,16 +53,19 @@ _HOMES = {
     "errors": ["InputError", "RecallxWarning"],
     "expansion.data_format": ["DataFormat"],
     "expansion.evaluate": ["Evaluation", "evaluate_expansion"],
+    "expansion.explain": ["explain_expansion"],
     "expansion.tcr.labels": ["label_expansion"],
     "expansion.loading": ["list_models", "load_model"],
     "expansion.model": ["ExpansionModel"],
     "expansion.predict": ["predict_expansion"],
     "expansion.summary": ["summarize_expansion"],
     "expansion.training.api": ["cross_validate_expansion", "train_expansion"],
+    "expansion.training.recalibration": ["recalibrate_expansion"],
     "expansion.training.tuning": ["tune_expansion"],
     "io.matrices": ["read_counts"],
     "nulls.api": ["estimate_negative_binomial", "estimate_zi_poisson", "make_knockoffs", "rzipoisson"],
     "simulate": ["simulate_counts", "simulate_t_cells"],
+    "studies.comparisons": ["compare_conditions", "compare_expansion"],
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
 __all__ = sorted(_HOME_OF)

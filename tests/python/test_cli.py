@@ -147,7 +147,7 @@ def test_label_train_predict_evaluate(run, t_cells):
 @pytest.mark.parametrize(
     ("line", "words"),
     [
-        ("predict cells.h5ad -o out.csv", "0 of the 29 genes"),
+        ("predict cells.h5ad -o out.csv", "0 of the 47 genes"),
         ("predict t.h5ad -o out.csv --cells CD8", "cell_type=CD4,CD8"),
         ("predict t.h5ad -o out.csv --cells imputed_labels=NK", '"imputed_labels" holds "CD4"'),
         ("train t.h5ad -o out --set epochs=many", "whole number"),
@@ -167,5 +167,5 @@ def test_mistakes_with_t_cells(run, t_cells, line, words):
 
 def test_the_demo_clusters_predicts_and_reports(run):
     code, printed = run("demo --report demo.html")
-    assert (code, "6 clusters" in printed, 'Evaluation of "baseline"' in printed) == (0, True, True)
+    assert (code, "6 clusters" in printed, 'Evaluation of "gene_sets"' in printed) == (0, True, True)
     assert Path("demo.html").read_text().count("<img") == 8

@@ -4,7 +4,6 @@ from typing import Annotated
 
 import typer
 
-from ..errors import InputError
 from .job import CellsIn, Force, Input, Metadata, Quiet, TableOutput, job, option
 
 
@@ -27,17 +26,19 @@ def compare(
 ) -> None:
     """Compare the clusters' shares, or expansion, between conditions, with samples as the replicates."""
     options = {name: None if value == [] else value for name, value in locals().items()}
-    if expansion_key and not expansion:
-        raise InputError("`expansion_key` has no effect without `expansion`. Add that, or leave it out.")
     columns = [condition_key, groupby, expansion_key, sample_key, patient_key, *(covariates or ())]
     with job(options, (".csv",), columns) as this:
+        import pandas as pd
+
         from ..studies.comparisons import compare_conditions, compare_expansion
 
         if expansion:
             result = this.call(compare_expansion, condition_key)
         else:
+            this.refuse(["expansion_key"], "without `expansion`")
             result = this.call(compare_conditions, groupby or "recall_clusters", condition_key)
         this.write_table(result)
+        this.write_tables({"shares": pd.DataFrame(result.attrs["samples"]).set_index("sample")})
         if not quiet:
             print(result.rename_axis(None).to_string(float_format="{:.3g}".format))
 

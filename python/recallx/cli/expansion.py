@@ -53,7 +53,9 @@ def predict(
     species: Species = "human",
     key_added: KeyAdded = "expansion",
     explain: Annotated[bool, option("Add each cell's five strongest genes, and their effects.", "--explain")] = False,
-    groupby: Annotated[list[str] | None, option("A column that the report summarises by. Repeat for two.")] = None,
+    groupby: Annotated[
+        list[str] | None, option("A column that --report and --tables summarise by. Repeat for two.")
+    ] = None,
     report: Report = None,
     force: Force = False,
     metadata: Metadata = None,
@@ -69,7 +71,10 @@ def predict(
         from ..data.metadata import cell_column
         from ..data.ownership import check_writable, write_columns
         from ..expansion.explain import explain_expansion
+        from ..expansion.summary import USUAL_GROUPS
 
+        if not report and not this.invocation.tables:
+            this.refuse(["groupby"], "without `report` or `tables`")
         for name in groupby or ():
             cell_column(this.data, "groupby", name)
         chosen = {"cells": cells if cells in (None, "all") else _mask(this.data, cells)}
@@ -82,6 +87,9 @@ def predict(
             write_columns(this.data, genes)
             columns += list(genes.columns)
         this.write_cells(columns)
+        if this.invocation.tables and (groups := groupby or [name for name in USUAL_GROUPS if name in this.data.obs]):
+            summary = recallx.summarize_expansion(this.data, groups, expansion_key=columns[0])
+            this.write_tables({"summary": summary.set_index(summary.columns[0])})
         this.write_report(lambda sections: [sections.prediction_section(this.data, table.attrs, groupby)])
 
 
@@ -121,7 +129,9 @@ def label(
         raise InputError("Some of `contigs` have a sample's name. Give each a different one, or give none.")
     tables = {sample: path for (sample, _), path in zip(named, paths, strict=True)} if samples - {""} else paths
     with job(options | {"contigs": paths}, columns=[clone_key or "clone_id", sample_key or "sample"]) as this:
-        this.write_cells(this.call(recallx.label_expansion, tables or None).columns)
+        this.write_cells(
+            this.call(recallx.label_expansion, tables or (None if clone_key else this.contigs) or None).columns
+        )
 
 
 def evaluate(
@@ -187,6 +197,7 @@ def write_evaluation(this: Job, evaluation: Any) -> None:
     bounds = evaluation.intervals.pivot(index="stratum", columns="metric", values=["low", "high"])
     order = [(side, metric) for metric in evaluation.metrics for side in ("low", "high") if (side, metric) in bounds]
     this.write_table(evaluation.metrics.assign(**{f"{metric}_{side}": bounds[side, metric] for side, metric in order}))
+    this.write_tables({"predictions": evaluation.predictions.rename_axis("barcode")})
     this.write_report(lambda sections: [sections.evaluation_section(evaluation)])
     if not this.options["quiet"]:
         print(evaluation)

@@ -1,4 +1,4 @@
-"""recallx train, tune and cross-validate, and their file of settings."""
+"""recallx train, tune and cross-validate."""
 
 import tomllib
 from collections.abc import Callable, Iterator
@@ -7,12 +7,12 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-
 import recallx
 
 from ..errors import InputError
+from .config import read_config
 from .expansion import ANNOTATIONS, Bootstrap, Folder, LabelKey, write_evaluation
+from .invocation import current
 from .job import (
     CellsIn,
     Force,
@@ -30,28 +30,7 @@ from .job import (
     option,
 )
 
-
-def _read_config(path: Path | None) -> dict[str, Any]:
-    try:
-        values = tomllib.loads(path.read_text("utf-8-sig")) if path else {}
-    except ValueError as fault:
-        raise InputError(f'`config` "{path}" is not TOML ({fault}). Write lines such as: kind = "mlp"') from None
-    return {name.replace("-", "_"): value for name, value in values.items()}
-
-
-def _use_as_defaults(context: typer.Context, path: Path | None) -> Path | None:
-    """So that options on the command line outrank the file."""
-    repeated = {parameter.name for parameter in context.command.params if parameter.multiple}
-    values = _read_config(path).items()
-    context.default_map = {name: [x] if name in repeated and not isinstance(x, list) else x for name, x in values}
-    return path
-
-
 Kind = Annotated[str, option("logistic, svm, lightgbm, mlp or autoencoder.")]
-Config = Annotated[
-    Path | None,
-    option('A TOML file of options and settings, such as: kind = "mlp"', callback=_use_as_defaults, is_eager=True),
-]
 Changes = Annotated[list[str] | None, option("One setting, such as epochs=20 or hidden=[64,32]. Repeat it.", "--set")]
 SplitBy = Annotated[
     list[str] | None, option("A column whose groups stay on one side; repeat it. By default, study and patient.")
@@ -67,7 +46,6 @@ def train(
     input: Input,
     output: Folder,
     kind: Kind = "logistic",
-    config: Config = None,
     changes: Changes = None,
     label_key: LabelKey = "expansion",
     split_by: SplitBy = None,
@@ -96,7 +74,6 @@ def tune(
     kind: Kind = "logistic",
     n_trials: Annotated[int, option("The number of trials, counting those in --storage.")] = 20,
     storage: Annotated[str | None, option("A file or database URL of the trials, to resume from or share.")] = None,
-    config: Config = None,
     changes: Changes = None,
     label_key: LabelKey = "expansion",
     split_by: SplitBy = None,
@@ -116,7 +93,7 @@ def tune(
     """Search for a model's best settings, holding the given ones fixed."""
     with _training(locals(), recallx.tune_expansion) as (this, function):
         if this.client:
-            if metadata or cells_in:
+            if metadata or cells_in or this.samples:
                 raise InputError("Workers read only the input. Give an .h5ad or Zarr input that has the metadata.")
             this.data = input
         _save(this, this.call(function, client=this.client))
@@ -130,7 +107,6 @@ def cross_validate(
         list[str] | None, option("A column whose groups are left out, such as study. By default, as --split-by.")
     ] = None,
     folds: Annotated[int, option("The number of folds.")] = 5,
-    config: Config = None,
     changes: Changes = None,
     label_key: LabelKey = "expansion",
     split_by: SplitBy = None,
@@ -161,11 +137,14 @@ def _training(
     from ..expansion.storage import check_destination
     from ..expansion.training.settings import settings_of
 
-    settings = {name: value for name, value in _read_config(options["config"]).items() if name not in options}
+    invocation = current.get()
+    in_file = read_config(invocation.config, invocation.command)
+    settings = {name: value for name, value in in_file.items() if name not in (*options, "tables")}
     settings |= dict(map(_setting, options["changes"] or ()))
     columns = [options["label_key"], *ANNOTATIONS, *settings_of(options["kind"], settings).get("auxiliary", ())]
     columns += [*(options["split_by"] or ()), *(options.get("leave_out") or ())]
     with job({name: None if value == [] else value for name, value in options.items()}, suffixes, columns) as this:
+        this.options["model_settings"] = settings_of(options["kind"], settings)  # for the report and the provenance
         if not suffixes:
             check_destination(options["output"], overwrite=True)
         yield this, partial(function, **settings)
@@ -183,6 +162,8 @@ def _setting(text: str) -> tuple[str, Any]:
 
 def _save(this: Job, model: Any) -> None:
     model.save(this.options["output"], overwrite=this.options["force"])
+    tables = {"metrics": model.metrics, "history": model.history.set_index("step"), "genes": model.top_genes(100)}
+    this.write_tables(tables | ({"trials": model.trials.set_index("trial")} if len(model.trials) else {}))
     this.write_report(lambda sections: [sections.model_section(model)])
 
 

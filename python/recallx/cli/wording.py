@@ -13,6 +13,9 @@ _WORDS = {
     "`contigs`": "CONTIGS",
     "`label_expansion`": "recallx label",
     "`predict_expansion`": "recallx predict",
+    "`recalibrate_expansion`": "recallx recalibrate",
+    '`include_training="patients"`': "--include-patients",
+    "`condition_key`": "CONDITION",
     "`overwrite=True`": "--force",
     "`redraw=False`": "--no-redraw",
 }

@@ -100,7 +100,6 @@ def predict_expansion(
         say(f"It calls {(probability > threshold).sum():,} of them expanded.")
         if model.name in BUILT_IN:
             say('The built-in models are small. For one trained on many cancers, see `model="pan_cancer_autoencoder"`.')
-    if adata is data:
         write_columns(adata, table)
         adata.uns[columns[1]] = dict(table.attrs)
     return table

@@ -6,8 +6,9 @@ from typing import Any
 import pandas as pd
 
 from ..expansion.evaluate import Evaluation
+from ..expansion.loading import BUILT_IN
 from ..expansion.model import ExpansionModel
-from ..expansion.predict import PREDICTION
+from ..expansion.predict import prediction_columns
 from ..expansion.summary import USUAL_GROUPS, summarize_expansion
 from ..pl import predictions
 from ..progress import counted
@@ -19,17 +20,27 @@ from .page import Section
 def prediction_section(adata: Any, record: dict[str, Any], groupby: list[str] | None = None) -> Section:
     summary = (
         f'The model "{record["model"]}" scored {counted(record["scored"], "cell")}. It left out '
-        f"{record['not_t_cells']:,} with markers of other lineages, and found {record['genes_found']:,} of its "
+        f"{record['not_t_cells']:,} without evidence of being T cells, and found {record['genes_found']:,} of its "
         f"{record['model_genes']:,} genes."
     )
-    if record["model"] == "baseline":
-        summary += " The baseline is a simple signature; the published pan-cancer models are trained ones."
-    tables = {"Calls": adata.obs[PREDICTION].value_counts(sort=False).rename_axis("call").reset_index(name="cells")}
+    if record["model"] in BUILT_IN:
+        summary += " The built-in models are small; the published pan-cancer models were trained on many more cells."
+    probability, call = prediction_columns(record["key_added"])
+    tables = {"Calls": adata.obs[call].value_counts(sort=False).rename_axis("call").reset_index(name="cells")}
     groupby = groupby or [name for name in USUAL_GROUPS if name in adata.obs]
     if not groupby:
         return Section("Predicted expansion", summary, tables=tables)
-    plots = {"Blank groups have under 5 scored cells.": partial(predictions.expansion, adata, groupby[:2])}
-    return Section("Predicted expansion", summary, plots, tables | {"By group": summarize_expansion(adata, groupby)})
+    plots = {
+        "Blank groups have under 5 scored cells.": partial(
+            predictions.expansion, adata, groupby[:2], expansion_key=probability
+        )
+    }
+    return Section(
+        "Predicted expansion",
+        summary,
+        plots,
+        tables | {"By group": summarize_expansion(adata, groupby, expansion_key=probability)},
+    )
 
 
 def evaluation_section(evaluation: Evaluation) -> Section:
