@@ -60,6 +60,11 @@ def test_metadata_comes_from_a_table(run, adata):
             "--batch-key has no effect with --method countsplit",
         ),
         ("markers cells.h5ad truth T -o out.csv", 'GROUP is "T"'),
+        ("markers cells.h5ad truth -o out.csv --all-genes", "--all-genes has no effect without GROUP"),
+        ("markers cells.h5ad truth group1 -o out.csv --min-pct 0.1", "--min-pct has no effect with GROUP"),
+        ("cluster cells.h5ad -o out.csv --stability 2", "--stability has no effect without --report"),
+        ("cut cells.h5ad -o out.csv", "Run recallx cluster first"),
+        ("report cells.h5ad -o out.html", "Run recallx cluster first"),
         ("cluster cells.h5ad", "--output"),
     ],
 )
@@ -105,8 +110,44 @@ def test_the_report_is_self_contained_and_names_stay_text(run, adata):
     page = Path("page.html").read_text()
     assert "<script" not in page
     assert "&lt;script&gt;x()" in page
-    assert page.count(" src=") == page.count(' src="data:image/png') == 4
+    assert page.count(" src=") == page.count(' src="data:image/png') >= 8
+    assert "The cells, by type" in page
     assert recallx.__version__ in page
+
+
+def test_a_clustered_file_is_cut_described_and_reported(run, adata):
+    adata.obs["lane"], adata.obs["score"] = ["a", "b"] * 225, range(450)
+    adata.write_h5ad("cells.h5ad")
+    options = "--batch-key batch --batch-key lane --covariates score --stability 1"
+    assert run(f"cluster cells.h5ad -o out.h5ad {options} --tables first")[0] == 0
+    expected = recallx.find_clusters(adata, batch_key=["batch", "lane"], covariates="score", verbose=False)
+    stability = recallx.cluster_stability(adata, n_runs=1, verbose=False)["stability"]
+    written = ad.read_h5ad("out.h5ad").obs
+    for name, column in expected.columns().items():
+        assert list(written[name]) == list(column)
+    assert list(pd.read_csv("first/cells.csv")) == ["barcode", *expected.columns()]
+    assert list(pd.read_csv("first/clusters.csv")["stability"]) == pytest.approx(list(stability))
+
+    assert run("cut out.h5ad --n-clusters 2 -o cut.csv")[0] == 0
+    assert list(pd.read_csv("cut.csv", dtype=str)["recall_clusters_cut"]) == list(recallx.cut_clusters(adata, 2))
+
+    code, printed = run("report out.h5ad -o page.html --sample-key lane --tables again")
+    assert (code, recallx.methods_paragraph(adata) in printed) == (0, True)
+    assert "The make-up of each lane" in Path("page.html").read_text()
+    for name in ("clusters", "tree", "pairs", "markers"):
+        assert Path(f"again/{name}.csv").read_text() == Path(f"first/{name}.csv").read_text()
+
+
+def test_markers_of_every_cluster_and_with_samples_as_replicates(run, adata):
+    adata.obs["donor"] = list("abcde") * 90
+    adata.write_h5ad("cells.h5ad")
+    assert run("markers cells.h5ad truth -o all.csv --only-positive --min-pct 0.2 --report all.html")[0] == 0
+    expected = recallx.find_all_markers(adata, "truth", only_positive=True, min_pct=0.2, verbose=False)
+    pd.testing.assert_frame_equal(pd.read_csv("all.csv"), expected.astype({"group": str}), check_dtype=False)
+    assert run("markers cells.h5ad truth group1 group2 --sample-key donor -o pooled.csv")[0] == 0
+    expected = recallx.find_markers(adata, "truth", "group1", "group2", sample_key="donor", verbose=False)
+    assert len(expected) > 10
+    pd.testing.assert_frame_equal(pd.read_csv("pooled.csv", index_col=0), expected, check_dtype=False)
 
 
 @pytest.fixture
@@ -168,4 +209,4 @@ def test_mistakes_with_t_cells(run, t_cells, line, words):
 def test_the_demo_clusters_predicts_and_reports(run):
     code, printed = run("demo --report demo.html")
     assert (code, "6 clusters" in printed, 'Evaluation of "gene_sets"' in printed) == (0, True, True)
-    assert Path("demo.html").read_text().count("<img") == 8
+    assert Path("demo.html").read_text().count("<img") >= 12

@@ -15,9 +15,8 @@ import pytest
 import typer
 
 import recallx
-from recallx import InputError, RecallxWarning
+from recallx import InputError, RecallxWarning, read_samples
 from recallx.cli import app, main
-from recallx.data.samples import read_samples
 
 
 @pytest.fixture
@@ -87,6 +86,13 @@ def test_the_sample_becomes_the_batch(run):
         found = recallx.ClusterResult.from_anndata(ad.read_h5ad("out.h5ad"))
         assert found.labels.astype(str).to_dict() == expected.labels.astype(str).to_dict()
         assert list(np.atleast_1d(found.settings["batch_key"])) == ["sample"]
+
+
+def test_several_inputs_stand_before_optional_arguments(run):
+    Path("truth").mkdir()
+    for inputs in ("data/sheet.csv", "01=data/a.h5ad 02=data/b.h5ad"):
+        assert run(f"markers {inputs} truth group1 -o {len(inputs.split())}.csv")[0] == 0
+    assert Path("1.csv").read_text() == Path("2.csv").read_text()
 
 
 def test_every_command_takes_a_file_of_options_and_a_folder_for_tables():

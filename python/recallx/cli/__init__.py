@@ -7,7 +7,7 @@ import typer
 
 from ..errors import InputError
 from ..version import __version__
-from . import clusters, compare, demo, expansion, training
+from . import clusters, compare, demo, expansion, markers, training
 from .invocation import Command, with_shared_options
 from .wording import in_options
 
@@ -18,7 +18,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (*clusters.COMMANDS, *expansion.COMMANDS, *training.COMMANDS, *compare.COMMANDS, demo.demo):
+for command in (
+    *clusters.COMMANDS,
+    markers.markers,
+    *expansion.COMMANDS,
+    *training.COMMANDS,
+    *compare.COMMANDS,
+    demo.demo,
+):
     app.command(cls=Command)(with_shared_options(command))
 
 

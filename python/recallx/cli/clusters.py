@@ -1,13 +1,16 @@
-"""recallx cluster, check and markers."""
+"""recallx cluster, check, cut and report."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from inspect import signature
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
 import recallx
 
+from .invocation import FILES
 from .job import (
     CellOutput,
     CellsIn,
@@ -21,7 +24,6 @@ from .job import (
     Report,
     Scheduler,
     Seed,
-    TableOutput,
     job,
     option,
 )
@@ -32,10 +34,15 @@ Dims = Annotated[int | None, option("The number of components. By default, those
 TopGenes = Annotated[int, option("How many variable genes to find, if the input marks none.")]
 Embedding = Annotated[str | None, option("A key of obsm to propose clusters from, such as X_harmony.")]
 Batch = Annotated[
-    str | None, option("A metadata column whose effect must not count, or none. For several samples, sample.")
+    list[str] | None,
+    option("A column whose effect must not count; repeat it, or give none. For several samples, sample."),
 ]
+Covariates = Annotated[list[str] | None, option("Likewise a numeric column, such as a cell-cycle score; repeat it.")]
+Clustered = Annotated[Path, typer.Argument(help="An .h5ad file or Zarr store that recallx has clustered.")]
+Key = Annotated[str, option("The column of the stored clustering.")]
 Gradients = Annotated[bool, option("Also keep splits that have markers but no gap.", "--keep-gradients")]
 GroupBy = Annotated[str, typer.Argument(help="The metadata column of the clusters.")]
+_SETTLED = ("strategy", "null_method", "dims", "resolution")  # the run decides those that the user leaves open
 
 
 def cluster(
@@ -47,7 +54,7 @@ def cluster(
     ] = None,
     strategy: Annotated[str, option("merge, or resolution for the published procedure.")] = "merge",
     q: Rate = 0.05,
-    resolution_start: Annotated[float, option("The first resolution.")] = 0.8,
+    resolution_start: Annotated[float | None, option("The first resolution: 3 for merge, and otherwise 0.8.")] = None,
     reduction_percentage: Annotated[float, option("The share by which each round lowers it.")] = 0.2,
     num_clusters_start: Annotated[int, option("The first number of clusters for k-means.")] = 20,
     dims: Dims = None,
@@ -55,8 +62,12 @@ def cluster(
     n_top_genes: TopGenes = 2000,
     use_rep: Embedding = None,
     batch_key: Batch = None,
+    covariates: Covariates = None,
     keep_gradients: Gradients = False,
-    key_added: Annotated[str | None, option("The new column: recall_clusters or countsplit_clusters.")] = None,
+    stability: Annotated[
+        int, option("How many more runs, on other cells, measure each cluster's stability.", min=0)
+    ] = 0,
+    key_added: Annotated[str | None, option("The column of the types: recall_clusters or countsplit_clusters.")] = None,
     report: Report = None,
     force: Force = False,
     metadata: Metadata = None,
@@ -67,16 +78,24 @@ def cluster(
     n_jobs: Jobs = None,
     quiet: Quiet = False,
 ) -> None:
-    """Find the clusters that real genes support."""
-    with job(locals(), columns=[batch_key]) as this:
+    """Find the types and states that real genes support, and their tree."""
+    with job(locals(), columns=[batch_key, covariates]) as this:
         function = recallx.find_clusters if method == "recall" else recallx.find_clusters_countsplit
         _refuse_idle(this, function)
-        _choose_batch(this)
-        _finish(this, this.call(function))
+        if method == "recall":
+            this.choose_batch()
+        result = this.call(function)
+        if stability:
+            result = replace(
+                result, clusters=this.call(recallx.cluster_stability, result.labels.name, n_runs=stability)
+            )
+        _finish(this, result)
 
 
 def _refuse_idle(this: Job, function: Callable[..., Any]) -> None:
     options = this.options
+    if options["stability"] and not (options["report"] or this.invocation.tables or this.keeps_records):
+        this.refuse(["stability"], "without `report`, `tables` or an .h5ad output")
     if options["method"] == "countsplit":
         lacking = [name for name in _arguments(recallx.find_clusters) if name not in _arguments(function)]
         this.refuse(lacking, "with `method=countsplit`")
@@ -86,13 +105,6 @@ def _refuse_idle(this: Job, function: Callable[..., Any]) -> None:
         this.refuse(["resolution_start", "reduction_percentage"], "with `algorithm=kmeans`")
     else:
         this.refuse(["num_clusters_start"], "without `algorithm=kmeans`")
-
-
-def _choose_batch(this: Job) -> None:
-    if this.options["batch_key"] == "none" and "none" not in this.data.obs.columns:
-        this.options["batch_key"] = None
-    elif not this.options["batch_key"] and len(this.samples) > 1 and this.options.get("method") != "countsplit":
-        this.options["batch_key"] = "sample"
 
 
 def _arguments(function: Callable[..., Any]) -> list[str]:
@@ -109,6 +121,7 @@ def check(
     n_top_genes: TopGenes = 2000,
     use_rep: Embedding = None,
     batch_key: Batch = None,
+    covariates: Covariates = None,
     keep_gradients: Gradients = False,
     key_added: Annotated[str, option("The new column.")] = "checked_clusters",
     report: Report = None,
@@ -122,50 +135,53 @@ def check(
     quiet: Quiet = False,
 ) -> None:
     """Test clusters that you already have, print the verdicts, and merge those that fail."""
-    with job(locals(), columns=[groupby, batch_key]) as this:
-        _choose_batch(this)
+    with job(locals(), columns=[groupby, batch_key, covariates]) as this:
+        this.choose_batch()
         _finish(this, result := this.call(recallx.check_clusters))
         if len(result.pairs):
             print(result.pairs.round(2).to_string(index=False))
 
 
-def markers(
-    input: Input,
-    groupby: GroupBy,
-    group: Annotated[str, typer.Argument(help="The cluster whose markers are wanted.")],
-    output: TableOutput,
-    reference: Annotated[
-        str | None, typer.Argument(help="The cluster to compare with. By default, all others.")
-    ] = None,
-    null_method: Null = "ZIP",
-    q: Rate = 0.05,
-    redraw: Annotated[bool, option("Turn off for labels that did not come from these counts.")] = True,
-    all_genes: Annotated[bool, option("Write every tested gene.", "--all-genes")] = False,
-    n_top_genes: TopGenes = 2000,
-    batch_key: Batch = None,
-    report: Report = None,
+def cut(
+    input: Clustered,
+    output: CellOutput,
+    n_clusters: Annotated[int | None, option("How many clusters. By default, the types.")] = None,
+    split: Annotated[list[str] | None, option("A type to replace by its states, or a branch; repeat it.")] = None,
+    key: Key = "recall_clusters",
+    key_added: Annotated[str | None, option("The new column. By default, the key followed by _cut.")] = None,
+    force: Force = False,
+) -> None:
+    """Cut the stored tree elsewhere, for coarser or finer clusters."""
+    with job(locals()) as this:
+        this.write_cells([this.call(recallx.cut_clusters).name])
+
+
+def report(
+    input: Clustered,
+    output: Annotated[Path, option("An .html file.", "--output", "-o", panel=FILES)],
+    key: Key = "recall_clusters",
+    sample_key: Annotated[str | None, option("The column whose make-up is drawn. By default, the batch.")] = None,
+    basis: Annotated[str | None, option("A key of obsm to draw the cells in. By default, a UMAP.")] = None,
     force: Force = False,
     metadata: Metadata = None,
-    cells_in: CellsIn = None,
-    layer: Layer = None,
-    scheduler: Scheduler = None,
-    seed: Seed = 0,
-    n_jobs: Jobs = None,
-    quiet: Quiet = False,
 ) -> None:
-    """Find markers at a controlled false discovery rate."""
-    with job(locals(), (".csv",), [groupby, batch_key]) as this:
-        this.write_table(table := this.call(recallx.find_markers))
-        this.write_report(lambda sections: [sections.marker_section(table)])
+    """Write the page on a file's stored results, and print a paragraph of methods."""
+    with job(locals(), (".html",), [sample_key]) as this:
+        this.call(recallx.write_report, output, overwrite=force)
+        if key in this.data.obs.columns:
+            _write_record(this, recallx.ClusterResult.from_anndata(this.data, key))
+            print(recallx.methods_paragraph(this.data, key=key))
 
 
 def _finish(this: Job, result: Any) -> None:
-    this.write_cells([result.labels.name])
-    this.write_tables({name: getattr(result, name) for name in ("pairs", "markers", "history")})
-    this.options |= {
-        name: result.settings[name] for name in ("strategy", "null_method", "dims") if name in result.settings
-    }
-    this.write_report(lambda sections: [sections.cluster_section(result)])
+    this.write_cells(result.columns())
+    _write_record(this, result)
+    this.options |= {name: result.settings[name] for name in _SETTLED if name in result.settings}
+    this.write_report(lambda sections: [sections.cluster_section(result, this.data)])
 
 
-COMMANDS = (cluster, check, markers)
+def _write_record(this: Job, result: Any) -> None:
+    this.write_tables({name: getattr(result, name) for name in ("clusters", "tree", "pairs", "markers", "history")})
+
+
+COMMANDS = (cluster, check, cut, report)

@@ -18,7 +18,7 @@ def demo(report: Report = None, force: Force = False, seed: Seed = 0) -> None:
         print(f"\n{evaluation}")
         this.write_report(
             lambda sections: [
-                sections.cluster_section(clusters),
+                sections.cluster_section(clusters, cells),
                 sections.prediction_section(cells, predictions.attrs),
                 sections.evaluation_section(evaluation),
             ]

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import itertools
 from collections import Counter
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -16,12 +17,11 @@ from ..errors import InputError
 from .config import use_as_defaults
 
 FILES = "Input and output"
-_INPUTS = Annotated[
-    list[Path],
-    typer.Argument(
-        help="Raw counts (.h5ad, Zarr, 10x, a table and more); several, as PATH or SAMPLE=PATH; or a sample sheet."
-    ),
-]
+_COUNTS = "Raw counts (.h5ad, Zarr, 10x, a table and more)"
+_SEVERAL = f"{_COUNTS}; several, as PATH or SAMPLE=PATH; or a sample sheet."
+Input = Annotated[Path, typer.Argument(help=f"{_COUNTS}, or a sample sheet.")]
+_INPUTS = Annotated[list[Path], typer.Argument(help=_SEVERAL)]
+_FIRST_INPUT = Annotated[Path, typer.Argument(help=_SEVERAL, metavar="INPUT...")]
 _CONFIG = Annotated[
     Path | None,
     typer.Option(
@@ -55,7 +55,26 @@ class Command(TyperCommand):
             is_harmless = getattr(parameter, "is_flag", False) and not parameter.secondary_opts
             if times > 1 and not parameter.multiple and not is_harmless:
                 raise InputError(f"{parameter.opts[0]} is given {times} times, and only one can count. Give it once.")
-        return super().parse_args(ctx, args)
+        n_inputs = self._count_inputs(args)
+        ctx.meta["further_inputs"] = [Path(word) for word in args[1:n_inputs]]
+        return super().parse_args(ctx, args[:1] + args[n_inputs:])
+
+    def _count_inputs(self, args: list[str]) -> int:
+        """Before an optional argument, only what lies on disk shows where the inputs end."""
+        if not any(parameter.metavar == "INPUT..." for parameter in self.params):
+            return 1
+        paths = list(itertools.takewhile(_is_path, args))
+        return max(len(paths) - (self.name == "map"), 1)  # whose last path is the reference
+
+
+def _is_path(word: str) -> bool:
+    """A folder that holds no counts may well share its name with a column."""
+    from ..io.folders import locate
+
+    try:
+        return not word.startswith("-") and bool(locate(word if Path(word).exists() else word.split("=", 1)[-1]))
+    except InputError:
+        return False
 
 
 def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -63,9 +82,9 @@ def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
     own = inspect.signature(command).parameters
     keyword = functools.partial(inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY)
     parameters = {name: parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for name, parameter in own.items()}
-    # Before an optional argument, nothing would show where the inputs end.
-    if "input" in own and not any(map(_is_optional_argument, own.values())):
-        parameters["input"] = keyword("input", annotation=_INPUTS)
+    if "input" in own and own["input"].annotation is Input and "contigs" not in own:  # contigs are paths too
+        has_optional = any(map(_is_optional_argument, own.values()))
+        parameters["input"] = keyword("input", annotation=_FIRST_INPUT if has_optional else _INPUTS)
     parameters["config"] = keyword("config", default=None, annotation=_CONFIG)
     parameters["tables"] = keyword("tables", default=None, annotation=_TABLES)
     parameters["context"] = keyword("context", annotation=typer.Context)
@@ -74,7 +93,8 @@ def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
     def run(context: Any, **options: Any) -> None:
         options = {name: value.expanduser() if isinstance(value, Path) else value for name, value in options.items()}
         inputs = options.get("input", [])
-        inputs = [path.expanduser() for path in (inputs if isinstance(inputs, list) else [inputs])]
+        inputs = inputs if isinstance(inputs, list) else [inputs, *context.meta["further_inputs"]]
+        inputs = [path.expanduser() for path in inputs]
         given = {name for name in options if context.get_parameter_source(name).name != "DEFAULT"}
         words = context.meta["words"]
         token = current.set(Invocation(context.info_name, words, given, inputs, options["config"], options["tables"]))

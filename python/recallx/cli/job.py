@@ -15,6 +15,7 @@ import typer
 
 from ..errors import InputError, RecallxWarning
 from .invocation import FILES, Invocation, current
+from .invocation import Input as Input
 from .outputs import check_output, check_tables
 from .provenance import checksums, without_secrets, write_provenance
 from .wording import in_options
@@ -25,7 +26,6 @@ def option(help: str, *names: str, panel: str | None = None, **more: Any) -> Any
 
 
 _RUNNING = "Running"
-Input = Annotated[Path, typer.Argument(help="Raw counts (.h5ad, Zarr, 10x, a table and more), or a sample sheet.")]
 CellOutput = Annotated[
     Path,
     option("A .csv keyed by barcode, or an .h5ad copy of the input with the results.", "--output", "-o", panel=FILES),
@@ -77,6 +77,17 @@ class Job:
         options = self.options | ({"input": inputs} if len(inputs) > 1 else {})
         return {name: without_secrets(value) for name, value in options.items() if name != "force"}
 
+    @property
+    def keeps_records(self) -> bool:
+        return self.options["output"].suffix.lower() == ".h5ad"
+
+    def choose_batch(self) -> None:
+        """Several samples are batches, unless the user names others, or none."""
+        keys = self.options["batch_key"] or (["sample"] if len(self.samples) > 1 else [])
+        if keys == ["none"] and "none" not in self.data.obs.columns:
+            keys = []
+        self.options["batch_key"] = keys[0] if len(keys) == 1 else keys or None
+
     def call(self, function: Callable[..., Any], *positional: Any, **more: Any) -> Any:
         """Call a function of the core with every option that it has an argument for."""
         given = self.options | {"verbose": not self.options.get("quiet")} | more
@@ -98,7 +109,7 @@ class Job:
         table, output = self.data.obs[list(columns)].rename_axis("barcode"), self.options["output"]
         if self.samples:
             table = table.assign(sample=self.data.obs["sample"].array)
-        if output.suffix.lower() == ".h5ad":
+        if self.keeps_records:
             with ExitStack() as writing:
                 write_h5ad(self.data, writing.enter_context(replacing(output)))
                 self.when_closed.push(writing.pop_all())  # it may be the input, and Windows replaces no open file
@@ -136,7 +147,7 @@ class Job:
 def job(
     options: dict[str, Any], suffixes: tuple[str, ...] = (".csv", ".h5ad"), columns: Iterable[Any] = ()
 ) -> Iterator[Job]:
-    """`columns` are the metadata columns that the command will look for."""
+    """`columns` are the metadata columns that the command will look for, or lists of them."""
     from .inputs import files_read, samples_of
 
     this = Job(dict(options), current.get())
@@ -156,7 +167,8 @@ def job(
         try:
             with ExitStack() as stack:
                 if "input" in options:
-                    _open_input(this, stack, [name for name in columns if name])
+                    lists = (names if isinstance(names, list) else [names] for names in columns)
+                    _open_input(this, stack, [name for names in lists for name in names if name])
                 yield this
         finally:
             this.when_closed.close()  # results that were written are kept, even if the report then fails
@@ -189,16 +201,16 @@ def _open_input(this: Job, stack: ExitStack, columns: list[str]) -> None:
     with running(options.get("n_jobs"), not options.get("quiet")):
         if this.samples:
             this.refuse(["scheduler"], "on several samples, which are joined in memory")
-            this.data = combine(this.samples, options.get("layer"), options["cells_in"], columns)
+            this.data = combine(this.samples, options.get("layer"), options.get("cells_in"), columns)
         else:
             path = path.absolute() if address else path  # workers may have another working directory
-            this.data = stack.enter_context(opened(path, cells_in=options["cells_in"], dask=bool(address)))
+            this.data = stack.enter_context(opened(path, cells_in=options.get("cells_in"), dask=bool(address)))
     if address:
         if not hasattr(this.data, "store") and "n_trials" not in options:
             this.refuse(["scheduler"], "on an input that is loaded whole")
         this.client = stack.enter_context(_client(address))
-    this.data.is_scratch = options["output"].suffix.lower() != ".h5ad"
-    if options["metadata"]:
+    this.data.is_scratch = not this.keeps_records
+    if options.get("metadata"):
         add_metadata(this.data, read_metadata(options["metadata"], this.data.obs_names, columns), "`metadata`")
 
 

@@ -5,6 +5,10 @@ import re
 _WORDS = {
     "`adata`": "The input",
     "`data`": "The input",
+    "`query`": "The input",
+    "`find_clusters`": "recallx cluster",
+    "`check_clusters`": "recallx check",
+    "`make_reference`": "recallx reference",
     "`X`": "X",
     " in `read_counts`": "",
     "`groupby`": "The column to group by",
