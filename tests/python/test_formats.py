@@ -82,6 +82,14 @@ def geo_with_suffixes(clean, folder):
     return triplet(clean, folder, "GSM1_{}_day3")
 
 
+def geo_by_hand(clean, folder):
+    """As R and pandas write the lists, with headers and row numbers."""
+    pd.DataFrame({"x": clean.obs_names}).to_csv(folder / "GSE1.Barcodes.csv")
+    pd.DataFrame({"symbol": clean.var_names, "id": identify(clean.var)}).to_csv(folder / "GSE1.genes.tsv", sep="\t")
+    scipy.io.mmwrite(folder / "GSE1_raw_counts.mtx", clean.X.T)
+    return folder
+
+
 def kallisto(clean, folder):
     for name, values in {
         "barcodes": clean.obs_names,
@@ -145,7 +153,19 @@ def home(clean, folder):
     return "~/cells.h5ad"
 
 
-FILES = [cell_ranger, cell_ranger_multi, geo, geo_with_suffixes, kallisto, parse, loom, old_zarr, h5mu, home]
+FILES = [
+    cell_ranger,
+    cell_ranger_multi,
+    geo,
+    geo_with_suffixes,
+    geo_by_hand,
+    kallisto,
+    parse,
+    loom,
+    old_zarr,
+    h5mu,
+    home,
+]
 
 
 @pytest.mark.parametrize("make", [*FILES, write_table, multimodal, backed_view])
@@ -154,6 +174,7 @@ def test_each_kind_gives_the_clean_result(clean, tmp_path, monkeypatch, make):
         monkeypatch.setenv(name, str(tmp_path))
     data = make(clean, tmp_path)
     assert_same(data, clean)
+    assert recallx.make_knockoffs(data, n_top_genes=20, verbose=False).shape == (clean.n_obs, 20)
     if make in FILES:
         assert_same(recallx.read_counts(data), clean)
         with opened(data) as adata:
@@ -201,6 +222,25 @@ def test_other_features_are_left_out_and_named(clean, capsys, store, marked):
     assert "leaving out 2 features" in capsys.readouterr().err
     with pytest.raises(InputError, match="no gene expression"):
         scores(both[:, :2].copy())
+
+
+@pytest.mark.parametrize(
+    ("column", "gene", "other"),
+    [("V3", "Gene Expression", "Custom"), ("feature_types-0", b"Gene Expression", b"Peaks"), ("assay", "RNA", "ADT")],
+)
+def test_the_kinds_of_features_are_found_under_other_headers(clean, column, gene, other):
+    both = ad.concat([clean, tags(clean)], axis=1)
+    both.var[column] = [gene] * clean.n_vars + [other] * 2
+    assert_same(both, clean)
+
+
+@pytest.mark.parametrize("names", [("CITE_CD3", "IgG1_control"), ("TP53_guide1", "chr1:100-600")])
+def test_other_features_are_known_by_their_usual_names(clean, names):
+    assert_same(ad.concat([clean, tags(clean, names)], axis=1), clean)
+
+
+def test_an_empty_x_gives_way_to_the_counts(clean):
+    assert_same(ad.AnnData(sp.csr_matrix(clean.shape), clean.obs, clean.var, layers={"counts": clean.X}), clean)
 
 
 def test_biotypes_are_not_other_features(clean):

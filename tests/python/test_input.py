@@ -176,7 +176,7 @@ def test_record_survives_a_file(tmp_path, strategy, groups):
     restored = recallx.ClusterResult.from_anndata(ad.read_h5ad(tmp_path / "saved.h5ad"))
     assert restored.settings["strategy"] == strategy
     for part in ("pairs", "markers", "history"):
-        assert getattr(restored, part).to_dict("list") == getattr(result, part).to_dict("list")
+        pd.testing.assert_frame_equal(getattr(restored, part), getattr(result, part), check_dtype=False)
     np.testing.assert_array_equal(restored.W, result.W)
 
 

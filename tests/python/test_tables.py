@@ -86,6 +86,8 @@ def test_metadata_is_matched_by_barcode_and_typed(tmp_path):
         pytest.param(",T,T\ngene,a,b\nCD4,1,2\nCD8A,0,4\n", id="groups above the names"),
         pytest.param("gene,a,b\nkind,T,B\ncluster,3,7\nCD4,1,2\nCD8A,0,4\n", id="annotations below the names"),
         pytest.param(",gene,a,b\n0,CD4,1,2\n1,CD8A,0,4\n", id="numbered rows"),
+        pytest.param("id,start_position,Length (bp),a,b\nCD4,5,700,1,2\nCD8A,9,900,0,4\n", id="BioMart"),
+        pytest.param("cell,a,b\ngene,,\nCD4,1,2\nCD8A,0,4\n# the end\n", id="a heading and a last comment"),
         pytest.param("gene,a,b,\nCD4,1,2,\nCD8A,0,4,\n", id="a separator ends each line"),
     ],
 )
@@ -104,6 +106,15 @@ def test_annotations_of_cells_become_metadata(tmp_path):
     assert cells.obs.to_dict("list") == {"kind": ["T", "B"], "nCount_RNA": [1, 6]}
 
 
+def test_totals_are_known_by_their_values_and_cells_keep_any_name(tmp_path):
+    cells = ["sample_ACGTTG", "patient_1", "day 3", "plate_TTGACA"]
+    counts = pd.DataFrame(np.arange(20).reshape(5, 4), list("VWXYZ"), cells)
+    table = counts.assign(all4=counts.sum(axis=1))
+    table.loc["Gesamt"] = table.sum()
+    table.to_csv(path := tmp_path / "counts.csv")
+    assert read_counts(path, cells_in="columns").to_df().T.to_dict() == counts.to_dict()
+
+
 def test_no_gene_is_taken_for_an_annotation_or_an_antibody(tmp_path):
     symbols = [symbol for symbol in _table()["symbol"].unique() if symbol]
     pd.DataFrame({"a": 1}, symbols).to_csv(path := tmp_path / "counts.csv")
@@ -115,6 +126,8 @@ def test_no_gene_is_taken_for_an_annotation_or_an_antibody(tmp_path):
     [
         ("CD3E\t5\t7\nCD4\t1\t2\nCD8A\t0\t4\n", "first row .* looks like counts"),
         ("CD3E\t5\nCD4\t1\nCD8A\t0\n", "first row .* looks like counts"),
+        ("gene1\t5\ngene2\t1\n", "first row .* looks like counts"),
+        (",GC,s1,s2,s3\nCD4,41,2,3,7\n", 'but for "GC"'),
         ("a,b,c\n1,2,3\n0,4,5\n", "first column .* looks like counts"),
         (f",{'A' * 16},{'C' * 16},{'G' * 16},mystery\nCD4,1,2,3,700\n", 'but for "mystery"'),
         (",a,b\nCD4,1,2\nCD8A,NA,NA\n", 'row "CD8A"'),

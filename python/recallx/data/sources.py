@@ -31,11 +31,14 @@ def find_counts(adata: Any, layer: str | None = None, *, least_cells: int = 1) -
     `.raw` also outranks the others if they were cut down to a few of its genes.
     """
     if not all(hasattr(adata, part) for part in ("obs", "var", "layers")):
-        raise InputError(f"`adata` is a {type(adata).__name__}. Give an AnnData of raw counts, cells by genes.")
+        several = " `read_samples` joins several." if isinstance(adata, list | tuple | dict) else ""
+        raise InputError(
+            f"`adata` is a {type(adata).__name__}. Give an AnnData of raw counts, cells by genes.{several}"
+        )
     if adata.n_obs < least_cells:
         raise InputError(f"`adata` has {counted(adata.n_obs, 'cell')}. Give at least {least_cells}.")
     places = _places(adata, layer)
-    place = next((place for place in places if not place.looks_transformed), places[0])
+    place = next((place for place in places if place.looks_raw), places[0])
     if layer is None and place.source != "`X`":
         say(f"`X` does not hold raw counts. {place.source} does, and is used.")
     if places[-1].source == "`.raw`" and _is_cut_from(place, places[-1]):
@@ -82,15 +85,16 @@ class _Place:
         return Counts(matrix, self.adata.obs_names, var, self.source, _marked_variable(self.adata, var.index), columns)
 
     @property
-    def looks_transformed(self) -> bool:
-        """Judged on the first values. Every value is checked later, as it is read."""
+    def looks_raw(self) -> bool:
+        """Judged on the first values, of which a placeholder has none. Every value is checked later, as it is read."""
         if self.genes.all() and (sp.issparse(self.matrix) or hasattr(self.matrix, "group")):
             with reading(self.source):
                 values = self.matrix.data if sp.issparse(self.matrix) else self.matrix.group["data"]
-                return are_transformed(np.array(values[:_GLANCED_VALUES], np.float32).ravel())
+                first = np.array(values[:_GLANCED_VALUES], np.float32).ravel()
+            return len(first) > 0 and not are_transformed(first)
         for rows in spans(self.adata.n_obs, _GLANCED_CELLS):
             if len(values := self.counts.glance(rows).data):
-                return are_transformed(values)
+                return not are_transformed(values)
         return False
 
 
@@ -117,7 +121,7 @@ def _places(adata: Any, layer: str | None) -> list[_Place]:
 
 def _is_cut_from(place: _Place, raw: _Place) -> bool:
     """Whether `place` has the counts of `raw` for its variable genes, or for too few genes to stand for the cells."""
-    if len(raw.var) <= len(place.var) or raw.looks_transformed:
+    if len(raw.var) <= len(place.var) or not raw.looks_raw:
         return False
     rows = slice(0, min(place.adata.n_obs, _GLANCED_CELLS))
     few, every = place.counts.glance(rows), raw.counts.glance(rows)

@@ -1,10 +1,10 @@
 """Counts in delimited text."""
 
 import itertools
-import re
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import anndata as ad
 import numpy as np
@@ -12,29 +12,13 @@ import pandas as pd
 import scipy.sparse as sp
 
 from ..errors import InputError, check_choice, listing
-from ..genes.identifiers import ENSEMBL_ID
 from ..progress import say
 from .columns import typed
+from .table_names import ANNOTATION, CORNER, SUMMARY, check_cell_names, orientation
 from .tables import NUMBER, read_rows
 from .text import MISSING
 
-_BARCODE = r"[ACGT]{12}"
-# A spreadsheet's totals, and the reads that HTSeq and STAR could not assign.
-_SUMMARY = re.compile(
-    r"(grand |column |row )?(totals?|sum|mean|average):?|__.*|N_(unmapped|multimapping|noFeature|ambiguous)"
-    r"|no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique",
-    re.IGNORECASE,
-)
-# What featureCounts, Seurat, scanpy and people write beside the counts. It may be all numbers. No gene is named so.
-_ANNOTATION = re.compile(
-    r"(gene|transcript|feature|cell|exon|effective|eff)?[ _.]?"
-    r"(length|width|start|end|stop|strand|chr|chrom|chromosome|seqnames?|id|index|names?|symbols?|type|biotype)"
-    r"|gene.ids|entrez.*|(.*[ _.])?(clusters?|leiden|louvain)|batch|sample|donor|patient|replicate|condition|plate|age"
-    r"|orig.ident|n(Count|Feature)_.*|n_?(umis?|genes?|counts?|cells?|reads?)(_by_counts)?|total_counts.*|percent[._].*",
-    re.IGNORECASE,
-)
-_CORNER = re.compile(r"|.*(gene|cell|barcode|feature|symbol|name|index|sample|ensembl|unnamed).*|id|x", re.IGNORECASE)
-_MOST_STRAY_NAMES = 5
+_FEWEST_SUMMED, _LEAST_TOTAL = 3, 100  # below these, a row may equal the others' sum by chance
 
 
 @dataclass
@@ -71,20 +55,25 @@ def read_count_table(path: Path, cells_in: str | None) -> ad.AnnData:
     worded_rows, worded_columns = _worded(sheet)
     sheet.columns = _column_names(path, corner, sheet, worded_rows, worded_columns)
     sheet.rows = _row_names(path, corner, sheet, worded_rows, worded_columns)
-    about_columns = worded_rows | sheet.rows.str.fullmatch(_ANNOTATION)
-    about_rows = worded_columns | sheet.columns.str.fullmatch(_ANNOTATION)
-    rows = ~about_columns & ~sheet.rows.str.fullmatch(_SUMMARY)
-    columns = ~about_rows & ~sheet.columns.str.fullmatch(_SUMMARY)
+    about_columns = worded_rows | sheet.rows.str.fullmatch(ANNOTATION)
+    about_rows = worded_columns | sheet.columns.str.fullmatch(ANNOTATION)
+    blank = sheet.marked((sheet.spellings == "").to_numpy()).sum(1) == len(sheet.columns)  # as under a heading
+    rows = ~about_columns & ~blank & ~sheet.rows.str.fullmatch(SUMMARY)
+    columns = ~about_rows & ~sheet.columns.str.fullmatch(SUMMARY)
     if not rows.any() or not columns.any():
         raise InputError(
             f'"{path}" holds no counts. Write them as plain digits, with names in the first row and column.'
         )
     body = sheet.part(rows, columns)
     counts = _counts(path, body)
+    kept = ~_are_totals(counts), ~_are_totals(counts.T)
+    if not all(map(np.all, kept)):
+        rows[rows], columns[columns] = kept
+        body, counts = body.part(*kept), counts[kept[0]][:, kept[1]]
     obs, var = _typed(sheet.part(rows, about_rows).text()), _typed(sheet.part(about_columns, columns).text().T)
-    if (cells_in or _orientation(path, body.rows, body.columns)) == "columns":
+    if (cells_in or orientation(path, body.rows, body.columns)) == "columns":
         counts, obs, var = counts.T.tocsr(), var, obs
-    _check_cell_names(path, obs.index)
+    check_cell_names(path, obs.index)
     if others := [*sheet.rows[~rows], *sheet.columns[~columns]]:
         say(f'These rows and columns of "{path}" are not taken for counts: {listing(others)}.')
     return ad.AnnData(sp.csr_matrix(counts), obs, var)
@@ -127,7 +116,7 @@ def _column_names(
 ) -> pd.Index:
     """The header, unless it labels groups above a row of names."""
     names = sheet.columns[~worded_columns]
-    if len(names) and names.str.fullmatch(NUMBER).all() and not (names.is_unique and _CORNER.fullmatch(corner)):
+    if len(names) and names.str.fullmatch(NUMBER).all() and not (names.is_unique and CORNER.fullmatch(corner)):
         raise InputError(
             f'The first row of "{path}" ("{corner}", {listing(names, 2)}) looks like counts, not names. '
             "Add a header that names each column, and leave its first field empty."
@@ -151,7 +140,7 @@ def _row_names(path: Path, corner: str, sheet: _Sheet, worded_rows: np.ndarray, 
             beside = pd.Index(sheet.part(np.ones(len(sheet.rows), bool), first).text().iloc[:, 0].to_numpy())
             if beside.nunique() > len(beside) / 2:
                 return beside
-        if not (names.is_unique and (_CORNER.fullmatch(corner) or _ANNOTATION.fullmatch(corner))):
+        if not (names.is_unique and (CORNER.fullmatch(corner) or ANNOTATION.fullmatch(corner))):
             raise InputError(
                 f'The first column of "{path}" ("{corner}", {listing(names, 2)}) looks like counts, not names. '
                 "Put the names of the rows first, under an empty header."
@@ -184,29 +173,15 @@ def _counts(path: Path, body: _Sheet) -> sp.csr_array:
     return counts
 
 
+def _are_totals(counts: Any) -> np.ndarray:
+    """The first or the last row, if it is the sum of the others, whatever its name."""
+    totals, sums = np.zeros(counts.shape[0], bool), counts.sum(0, dtype=float)
+    if counts.shape[0] > _FEWEST_SUMMED and sums.sum() >= _LEAST_TOTAL:
+        for end in (0, counts.shape[0] - 1):
+            totals[end] = np.array_equal(2 * (counts.T @ (np.arange(counts.shape[0]) == end)), sums)
+    return totals
+
+
 def _typed(table: pd.DataFrame) -> pd.DataFrame:
     table = table.loc[:, ~table.columns.duplicated()]
     return pd.DataFrame({name or "unnamed": typed(column).array for name, column in table.items()}, table.index)
-
-
-def _orientation(path: Path, rows: pd.Index, columns: pd.Index) -> str:
-    def mostly(names: pd.Index, pattern: str) -> bool:
-        return bool(names.str.contains(pattern, case=False).mean() > 0.5)
-
-    in_rows = mostly(rows, _BARCODE) or mostly(columns, ENSEMBL_ID.pattern)
-    if in_rows == (mostly(columns, _BARCODE) or mostly(rows, ENSEMBL_ID.pattern)):
-        raise InputError(
-            f'The names in "{path}" do not show whether its rows ({listing(rows, 2)}) are cells or genes. '
-            'Say which with `cells_in="rows"` or `cells_in="columns"` in `read_counts`.'
-        )
-    return "rows" if in_rows else "columns"
-
-
-def _check_cell_names(path: Path, cells: pd.Index) -> None:
-    """A few other names among barcodes are annotations of a kind that is not known here."""
-    stray = cells[~cells.str.contains(_BARCODE, case=False)]
-    if 0 < len(stray) <= _MOST_STRAY_NAMES and len(stray) < len(cells) / 2:
-        raise InputError(
-            f'The cells of "{path}" are named by barcode, but for {listing(stray)}. '
-            "Remove what is not a cell, or name it as the others are."
-        )

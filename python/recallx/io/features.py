@@ -9,7 +9,8 @@ import pandas as pd
 from ..errors import InputError, listing
 from ..progress import counted, say
 
-_KIND_COLUMNS = ("feature_types", "feature_type", "type", "modality")
+_KIND_COLUMN = re.compile(r"feature.?(bio)?types?.*|type|modality|assay", re.IGNORECASE)
+TENX_KINDS = ("Gene Expression", "Antibody Capture")
 _GENE_KIND = re.compile(r"gene.?expression|gex|rna", re.IGNORECASE)
 # The same columns may hold biotypes, such as protein_coding, so other kinds are known by name.
 _OTHER_KIND = re.compile(
@@ -17,20 +18,33 @@ _OTHER_KIND = re.compile(
     re.IGNORECASE,
 )
 # As BioLegend, BD, Cell Ranger and many labs name them. No gene is named so.
-_OTHER_NAME = re.compile(r"TotalSeq|pAbO$|[-_.](ADT|HTO)$|^(ADT|HTO)[-_.]|^(HTO|[Hh]ashtag|CMO3)[-_.]?\d+$")
-_IN_OTHER_NAMES = ("TotalSeq", "pAbO", "ADT", "HTO", "ashtag", "CMO3")
+_OTHER_NAME = re.compile(
+    r"TotalSeq|AbO$|[-_.](ADT|HTO|PROT)$|^(ADT|adt|HTO|CITE|prot|[Aa]nti)[-_.:]|[Ii]sotype|^IgG.*(ontrol|trl)"
+    r"|^(HTO|[Hh]ashtag|CMO3)[-_.]?\d+$"
+    r"|sgRNA|[-_.]guide|^[Nn]on.?[Tt]argeting"
+    r"|^chr\w+[-:]\d+-\d+$|^NegControl|^BLANK[-_]\d"
+)
+_IN_OTHER_NAMES = (
+    "TotalSeq", "AbO", "ADT", "adt", "HTO", "PROT", "CITE", "prot", "nti", "sotype", "IgG", "ashtag", "CMO3", "sgRNA",
+    "guide", "argeting", "chr", "NegControl", "BLANK",
+)  # fmt: skip
 
 
 def are_genes(var: pd.DataFrame) -> np.ndarray:
     """By a column of feature types, or else by name."""
-    for at, column in enumerate(var.columns):
-        if str(column).lower() in _KIND_COLUMNS:
-            codes, kinds = pd.factorize(var.iloc[:, at])
-            genes = np.array([bool(_GENE_KIND.fullmatch(str(kind))) for kind in kinds], bool)
-            others = np.array([bool(_OTHER_KIND.fullmatch(str(kind))) for kind in kinds], bool)
+    for name, column in var.items():
+        if _KIND_COLUMN.fullmatch(str(name)) or (len(column) and _plain(column.iloc[0]) in TENX_KINDS):
+            codes, kinds = pd.factorize(column)
+            genes = np.array([bool(_GENE_KIND.fullmatch(_plain(kind))) for kind in kinds], bool)
+            others = np.array([bool(_OTHER_KIND.fullmatch(_plain(kind))) for kind in kinds], bool)
             if genes.any() or others.any():
                 return np.append(genes if genes.any() else ~others, True)[codes]
     return _named_as_genes(var.index.astype(str).to_numpy(object, na_value=""))
+
+
+def _plain(kind: object) -> str:
+    """Old files hold bytes, or the text that Python prints for them."""
+    return re.sub(r"^b'(.*)'$", r"\1", str(kind))
 
 
 def _named_as_genes(names: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """A .mtx file with its lists of cells and genes, as Cell Ranger, STARsolo, kallisto and Parse write them."""
 
 import re
+from functools import partial
 from pathlib import Path
 
 import anndata as ad
@@ -9,11 +10,24 @@ import scipy.io
 import scipy.sparse as sp
 
 from ..errors import InputError
+from ..genes.identifiers import ENSEMBL_ID
 from .columns import typed
+from .features import TENX_KINDS
 from .tables import read_table
 from .tenx import genes_only
 
-_PARSE = re.compile(r"(.*?)(count_matrix|DGE)\.mtx(\.gz)?")
+# GEO adds the sample before the usual names or after them.
+_LIST = re.compile(
+    r"(?P<before>.*)(?:(?P<cells>barcodes?|cell_metadata|cells)|(?P<symbols>genes\.names)|(?P<genes>features|genes))"
+    r"(?P<after>.*)\.(?:tsv|txt|csv)(?:\.gz)?",
+    re.IGNORECASE,
+)
+# The words of a file's name that say nothing of the sample. kallisto adds the kind of transcript.
+_GENERIC = {
+    "matrix", "mtx", "gz", "count", "counts", "umi", "dge", "sparse", "expression", "all", "mature", "nascent", "total",
+    "ambiguous", "",
+}  # fmt: skip
+_HEADER = re.compile(r"x?|V1|(cell|barcode|gene|feature|ensembl|symbol|id)\D*", re.IGNORECASE)
 
 
 def is_matrix_market(path: Path) -> bool:
@@ -22,48 +36,57 @@ def is_matrix_market(path: Path) -> bool:
 
 def companions(matrix: Path) -> dict[str, Path]:
     """The files beside a matrix that name its `cells` and `genes`, and the genes' `symbols` if those stand apart."""
-    stem = re.sub(r"\.mtx(\.gz)?$", "", matrix.name, flags=re.IGNORECASE)
-    # GEO adds the sample before the usual names or after them. kallisto may add the kind of transcript.
-    before, _, after = stem.rpartition("matrix") if "matrix" in stem else (f"{stem}_", "", "")
-    kallisto = (stem, stem.rpartition(".")[0])
+    beside = sorted(path for path in matrix.parent.iterdir() if not path.name.startswith("."))
+    alone = len({_sample_words(path.name) for path in beside if is_matrix_market(path)}) == 1
+    own, found = _sample_words(matrix.name), dict[str, tuple[tuple[int, bool], Path]]()
+    for path in beside:
+        if name := _LIST.fullmatch(path.name):
+            part = next(part for part in ("cells", "symbols", "genes") if name[part])
+            words = _sample_words(f"{name['before']}_{name['after']}")
+            rank = len(words), name[part].lower() not in ("cells", "genes")
+            if (words == own or (alone and set(words) <= set(own))) and (part not in found or rank > found[part][0]):
+                found[part] = rank, path
+    for part, usual in (("cells", "barcodes.tsv"), ("genes", "features.tsv")):
+        if part not in found:
+            raise InputError(
+                f'"{matrix}" has no list of {part} beside it, such as {usual} with the same prefix. Copy all its files.'
+            )
+    return {part: path for part, (_, path) in found.items()}
 
-    def names(*words: str) -> list[str]:
-        return [f"{before}{word}{after}.{ending}" for word in words for ending in ("tsv", "txt")] + [
-            f"{start}.{word}.txt" for start in kallisto for word in words
-        ]
 
-    wanted = {"cells": names("barcodes"), "genes": names("features", "genes"), "symbols": names("genes.names")}
-    if parse := _PARSE.fullmatch(matrix.name):
-        wanted["cells"].append(f"{parse[1]}cell_metadata.csv")
-        wanted["genes"] += [f"{parse[1]}all_genes.csv", f"{parse[1]}genes.csv"]
-    found = {}
-    for part, choices in wanted.items():
-        paths = (matrix.with_name(name + ending) for name in choices for ending in ("", ".gz"))
-        if path := next((path for path in paths if path.is_file()), None):
-            found[part] = path
-        elif part != "symbols":
-            raise InputError(f'"{matrix}" has no list of {part} beside it, such as {choices[0]}. Copy all its files.')
-    return found
+def _sample_words(name: str) -> tuple[str, ...]:
+    return tuple(word for word in re.split(r"[\W_]", name.lower()) if word not in _GENERIC)
 
 
 def read_matrix_market(path: Path) -> ad.AnnData:
     files = companions(path)
     counts = sp.coo_array(scipy.io.mmread(path, spmatrix=False))
-    if ".csv" in files["cells"].suffixes:
+    if "cell_metadata" in files["cells"].name:  # Parse
         cells, genes = read_table(files["cells"]), read_table(files["genes"])
         barcodes = cells.pop("bc_wells" if "bc_wells" in cells else cells.columns[0])
         adata = genes_only(sp.csr_matrix(counts), barcodes, genes["gene_id"], genes["gene_name"])
         adata.obs = pd.DataFrame({name: typed(column).array for name, column in cells.items() if name}, adata.obs_names)
         return adata
-    lists = {
-        part: pd.read_csv(file, sep="\t", header=None, dtype=str, na_filter=False, encoding="utf-8-sig")
-        for part, file in files.items()
-    }
+    lists = {part: _read_list(file, counts.shape) for part, file in files.items()}
     barcodes, features = lists["cells"][0], lists["genes"]
-    symbols = lists["symbols"][0] if "symbols" in lists else features.get(1, features[0])
-    cells_by_genes = counts.shape == (len(barcodes), len(features))
-    if len(barcodes) == len(features):
-        cells_by_genes = "matrix" not in path.name
-    return genes_only(
-        sp.csr_matrix(counts if cells_by_genes else counts.T), barcodes, features[0], symbols, features.get(2)
-    )
+    kinds = next((features.pop(at) for at in range(len(features)) if features[at].iloc[0] in TENX_KINDS), None)
+    ids, symbols = features[0], [*lists.get("symbols", ()), *features[1:], features[0]][0]
+    if ENSEMBL_ID.match(symbols.iloc[0]) and not ENSEMBL_ID.match(ids.iloc[0]):
+        ids, symbols = symbols, ids
+    cells_by_genes = counts.shape == (len(barcodes), len(ids))
+    if len(barcodes) == len(ids):
+        cells_by_genes = "matrix" not in path.name.lower()
+    return genes_only(sp.csr_matrix(counts if cells_by_genes else counts.T), barcodes, ids, symbols, kinds)
+
+
+def _read_list(path: Path, lengths: tuple[int, ...]) -> list[pd.Series]:
+    """Its columns, without the header and the row numbers that R and pandas add."""
+    separator = "," if ".csv" in path.name.lower() else "\t"
+    read = partial(pd.read_csv, path, sep=separator, header=None, dtype=str, na_filter=False, encoding="utf-8-sig")
+    first = read(nrows=1).iloc[0]
+    table = read(skiprows=int(bool(_HEADER.fullmatch(first[0]))))
+    if len(table) + 1 in lengths and len(table) not in lengths:  # a name that only looked like a header
+        table = read()
+    columns = [column.str.strip() for _, column in table.items()]
+    numbered = len(columns) > 1 and columns[0].iloc[0] in ("0", "1") and columns[0].str.isdigit().all()
+    return columns[1:] if numbered else columns

@@ -52,7 +52,7 @@ def read_rows(path: str | os.PathLike, *, header_hint: Collection[str] = ()) -> 
             rest = itertools.chain(lines[header + 1 :], opened.handle)
             rows = csv.reader(rest, delimiter=separator, skipinitialspace=True, strict=True)
             for row in rows:
-                if not any(map(str.strip, row)):
+                if not any(map(str.strip, row)) or (row[0].startswith(("#", "!")) and len(row) == 1 < len(names)):
                     continue
                 if len(row) < len(names) or any(map(str.strip, row[len(names) :])):
                     raise InputError(
