@@ -47,13 +47,41 @@ def test_two_people_never_share_a_clone(person):
 
 @pytest.mark.parametrize(
     "columns",
-    [{"batch": RUN}, {"patient": RUN}, {"orig.ident": "SeuratProject", "tissue": RUN}, {"sample": "x", "lane": RUN}],
+    [
+        *({name: RUN} for name in ("batch", "patient", "Sample_Tag", "hash.ID", "participant_code")),
+        {"orig.ident": "SeuratProject", "tissue": RUN},
+        {"sample": "x", "lane": RUN},
+    ],
 )
 def test_unclear_samples_are_refused(columns):
     adata = cells_with(raw_clonotype_id=TWO_RUNS, **columns)
     with pytest.raises(recallx.InputError, match=r"several .*`sample_key`"):
         sizes(adata)
     assert sizes(adata, sample_key=list(columns)[-1]) == BY_RUN
+
+
+def numbered_runs(seed, sizes):
+    """In each run the clones are numbered from 1 by size, and the barcodes are sorted."""
+    rng, ids, barcodes = np.random.default_rng(seed), [], []
+    for size in sizes:
+        clones = pd.Series(np.where(rng.random(size) < 0.4, rng.geometric(0.03, size), 1000 + np.arange(size)))
+        ids += list(1 + clones.value_counts().index.get_indexer(clones))
+        barcodes += sorted("".join(row) + "-1" for row in rng.choice(list("ACGT"), (size, 16)))
+    columns = {"clone_id": ids, "state": rng.integers(0, 4, len(ids)), "origin": np.repeat(range(len(sizes)), sizes)}
+    return ad.AnnData(obs=pd.DataFrame(columns, barcodes))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_ids_that_begin_again_show_runs_under_any_name_or_none(seed):
+    adata = numbered_runs(seed, [400, 150])
+    with pytest.raises(recallx.InputError, match='Judging by the column "origin"'):
+        sizes(adata)
+    del adata.obs["origin"]
+    with pytest.raises(recallx.InputError, match="Judging by the order of the barcodes"):
+        sizes(adata)
+    one_run = numbered_runs(seed, [500])
+    one_run = one_run[one_run.obs["state"].argsort(kind="stable").to_numpy()].copy()
+    assert sizes(one_run) == one_run.obs.groupby("clone_id")["clone_id"].transform("size").tolist()
 
 
 def test_barcodes_that_were_made_unique_show_pooled_runs():
@@ -63,7 +91,9 @@ def test_barcodes_that_were_made_unique_show_pooled_runs():
         sizes(adata)
 
 
-@pytest.mark.parametrize("word", ["No", "no TCR", "not_detected", "-", "NA_NA", "P1_None", "-1", "unassigned", "FALSE"])
+@pytest.mark.parametrize(
+    "word", ["No", "no TCR", "not_detected", "-", "NA_NA", "P1_None", "-1", "0", "unassigned", "FALSE"]
+)
 def test_placeholders_are_no_clone(word):
     ids, expected = TWO_RUNS[:6] + [word] * 6, BY_RUN[:6] + [0] * 6
     assert sizes(cells_with(clone_id=ids)) == expected

@@ -14,10 +14,10 @@ from ..io.text import FALSE, TRUE
 
 EXPANSION_RATIO = 1.5
 STRATA = ("tissue_type", "imputed_labels")
-SAMPLE_COLUMNS = ("sample", "sample_id", "sampleid", "sample_name")
-PERSON_COLUMNS = [
-    f"{noun}{end}" for noun in ("patient", "donor", "subject", "individual", "mouse") for end in ("", "_id", "id")
-]
+PERSON_NOUNS = ("patient", "donor", "subject", "participant", "individual", "mouse")
+_ENDINGS = ("", "_id", "id", "_name", "name")
+SAMPLE_COLUMNS = [f"sample{end}" for end in _ENDINGS]
+PERSON_COLUMNS = [f"{noun}{end}" for noun in PERSON_NOUNS for end in _ENDINGS]
 _POSITIVE = ("expanded", *TRUE)
 _NEGATIVE = ("nonexpanded", "notexpanded", "unexpanded", *FALSE)
 _MEANINGS = dict.fromkeys(_POSITIVE, 1.0) | dict.fromkeys(_NEGATIVE, 0.0) | {"": np.nan}
@@ -60,9 +60,14 @@ def soft_labels(adata: Any, labels: np.ndarray, beta: float) -> np.ndarray:
     return np.where(np.isnan(soft), labels, soft)
 
 
+def plain_names(adata: Any) -> dict[str, str]:
+    """Each column's name in lower case, with underscores, and without a MuData's "gex:"."""
+    return {column: re.sub(r"[. -]", "_", str(column).rpartition(":")[2].lower()) for column in adata.obs.columns}
+
+
 def find_columns(adata: Any, names: Sequence[str]) -> list[str]:
-    """The columns with these names, in their order, in any letter case, with dots, or after a MuData's "gex:"."""
-    plain = {column: re.sub(r"[. -]", "_", str(column).rpartition(":")[2].lower()) for column in adata.obs.columns}
+    """The columns with these plain names, in their order."""
+    plain = plain_names(adata)
     return [column for name in names for column, own in plain.items() if own == name]
 
 
@@ -73,16 +78,9 @@ def sample_column(adata: Any) -> str | None:
 
 
 def person_columns(adata: Any) -> list[str]:
-    """The columns that together name a person or an animal, if there are any."""
+    """The columns that together name a person or an animal, if there are any. Two studies may both have a "P1"."""
     person = find_columns(adata, PERSON_COLUMNS)[:1]
     return find_columns(adata, ["study"])[:1] + person if person else []
-
-
-def patient_columns(adata: Any) -> list[str]:
-    """Two studies may both have a "P1"."""
-    return (
-        [name for name in ("study", "patient") if name in adata.obs.columns] if "patient" in adata.obs.columns else []
-    )
 
 
 def groups_of(adata: Any, argument: str, columns: str | Sequence[str], cells: np.ndarray) -> np.ndarray:

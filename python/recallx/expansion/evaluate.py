@@ -14,7 +14,7 @@ from ..errors import InputError, check_between, check_whole, warn
 from ..io.matrices import opened
 from ..progress import counted
 from . import metrics
-from .annotations import groups_of, patient_columns, read_labels, strata_of
+from .annotations import groups_of, person_columns, read_labels, strata_of
 from .loading import load_model
 from .matching import Match
 from .model import ExpansionModel
@@ -121,7 +121,7 @@ def evaluate_expansion(
     model = load_model(model, verbose=verbose)
     with running(n_jobs, verbose), opened(data) as adata:
         cells, labels, scores = score_labelled(adata, model, label_key, include_training, min_overlap, species, layer)
-        columns = patient_columns(adata) if n_bootstrap else []
+        columns = person_columns(adata) if n_bootstrap else []
         patients = groups_of(adata, "n_bootstrap", columns, cells) if columns else None
         predictions = pd.DataFrame(
             {PROBABILITY: scores.probability[cells], "expanded": labels > 0}, adata.obs_names[cells]

@@ -13,6 +13,7 @@ from ..compute.rows import Rows
 from ..compute.threads import kernel
 from ..data.metadata import text_column
 from ..genes.identifiers import symbols_of
+from .annotations import person_columns
 from .data_format import DataFormat
 from .model import ExpansionModel
 
@@ -42,7 +43,8 @@ def remembering(
     model: ExpansionModel, prints: np.ndarray, adata: Any, cells: np.ndarray, split_by: list[str]
 ) -> ExpansionModel:
     """The model, knowing also these cells of `adata` and their patients."""
-    keys = [columns for columns in (["study", "patient"], ["patient"], split_by) if _has(adata, columns)]
+    people = person_columns(adata)
+    keys = [columns for columns in (people, people[-1:], split_by) if columns]
     hashes = [_hashes(model, adata, columns)[cells] for columns in keys]
     patients = np.unique(np.concatenate([model.training_patients, *hashes]))
     return replace(
@@ -56,17 +58,13 @@ def remembering(
 def of_training_patients(model: ExpansionModel, adata: Any, trained: np.ndarray) -> np.ndarray:
     """Whether each cell's patient has the name of a training patient, or has cells that `trained` the model."""
     known = np.zeros(adata.n_obs, bool)
-    if columns := next((columns for columns in model.patient_keys if _has(adata, columns)), None):
+    if columns := next((columns for columns in model.patient_keys if set(columns) <= set(adata.obs.columns)), None):
         known = np.isin(_hashes(model, adata, columns), model.training_patients)
-    if columns := next((columns for columns in (["study", "patient"], ["patient"]) if _has(adata, columns)), None):
+    if columns := person_columns(adata):
         patients = _hashes(model, adata, columns)
         recognised = pd.Series(trained).groupby(patients).transform("sum").to_numpy()
         known |= (recognised >= _LEAST_CELLS) & (patients != 0)
     return known
-
-
-def _has(adata: Any, columns: list[str]) -> bool:
-    return bool(columns) and set(columns) <= set(adata.obs.columns)
 
 
 def _hashes(model: ExpansionModel, adata: Any, columns: list[str]) -> np.ndarray:

@@ -21,6 +21,8 @@ def without_placeholders(ids: pd.Series) -> pd.Series:
     placeholder = (distinct.str.contains(_NOTHING) & ~is_receptor) | ~distinct.str.contains(r"[^\W_]")
     if identifies.mean() > 0.5:  # otherwise the clones are named by letters
         placeholder |= ~identifies
+    if distinct.str.contains("[A-Za-z]").mean() > 0.5:  # otherwise the first clone may be number 0
+        placeholder |= distinct.isin(["0", "0.0"])
     return ids.where(~ids.isin(distinct[placeholder]), "")
 
 

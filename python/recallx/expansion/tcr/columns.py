@@ -1,19 +1,25 @@
 """The clones that scirpy, scRepertoire or the user left in the cells' metadata."""
 
+import itertools
 import re
+from collections.abc import Iterable, Iterator
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from scipy.special import bdtr
 
-from ...data.metadata import text_column
+from ...data.metadata import cell_column, text_column
 from ...errors import InputError, listing
 from ...io.contigs import B_CELL_GENE
-from ..annotations import find_columns, person_columns
+from ..annotations import PERSON_NOUNS, find_columns, plain_names
 from .clones import without_placeholders
 
 CLONE_COLUMNS = ("clone_id", "ctstrict", "ctnt", "ctaa", "raw_clonotype_id", "clonotype_id")
 _RUN_COLUMNS = ("batch", "library", "library_id", "run", "lane", "channel")
 _SAMPLE_TRAITS = ("tissue", "tissue_type", "timepoint", "time_point", "condition", "treatment", "source")
+_OF_SAMPLES = re.compile(rf"(^|_)(sample|specimen|batch|dataset|hash_id|{'|'.join(PERSON_NOUNS)})")
+_CHANCE = 1e-4
 _SEQUENCE_COLUMN = re.compile(r"cdr3|junction|ctnt$|ctaa$", re.IGNORECASE)
 _NUCLEOTIDES, _AMINO_ACIDS = r"[ACGTN]{12,}", r"[A-Z*]{6,}"
 
@@ -56,7 +62,8 @@ def _junctions(adata: Any) -> tuple[pd.Series, pd.Series]:
 def samples_from_barcodes(adata: Any, cells: pd.DataFrame) -> pd.Series:
     """Without a column of samples, the barcodes' prefixes and suffixes stand for them, if nothing says otherwise."""
     affixes = cells["affix"] + "|"
-    candidates = find_columns(adata, _RUN_COLUMNS + _SAMPLE_TRAITS) + person_columns(adata)
+    candidates = find_columns(adata, _RUN_COLUMNS + _SAMPLE_TRAITS)
+    candidates += [name for name, plain in plain_names(adata).items() if _OF_SAMPLES.search(plain)]
     columns = [name for name in candidates if _varies_within(adata, name, cells, affixes)]
     # Making repeated names unique gives a suffix to the repeats alone.
     repeats = cells["barcode"].duplicated().groupby(affixes).all().any()
@@ -71,17 +78,50 @@ def samples_from_barcodes(adata: Any, cells: pd.DataFrame) -> pd.Series:
 
 def check_one_run_each(adata: Any, cells: pd.DataFrame, clones: pd.DataFrame) -> None:
     """Cell Ranger numbers each run's clonotypes from 1, and without sequences nothing can join or part two runs'."""
-    if (clones["junctions"] != "").any() or not clones["clone"].str.fullmatch(r"clonotype\d+").all():
+    if (clones["junctions"] != "").any():
         return
-    samples = cells["sample"] + cells["person"]
-    columns = find_columns(adata, (*_RUN_COLUMNS, "orig_ident"))
-    if cells["affix"].groupby(samples).nunique().max() > 1 or any(
-        _varies_within(adata, name, cells, samples) for name in columns
-    ):
+    samples, runs = clones["sample"], []
+    if all(re.fullmatch(r"clonotype\d+", clone) for clone in clones["clone"].unique()):
+        named = find_columns(adata, (*_RUN_COLUMNS, "orig_ident"))
+        runs = [f'the column "{name}"' for name in named if _varies_within(adata, name, cells, samples)]
+        if cells["affix"].groupby(samples).nunique().max() > 1:
+            runs.append("the barcodes' prefixes or suffixes")
+    if run := next(itertools.chain(runs, _restarting_ids(clones, _groupings(adata, cells))), None):
         raise InputError(
-            "A sample of `adata` seems to span several runs, whose clonotypes Cell Ranger numbers apart. Give "
+            f"Judging by {run}, a sample of `adata` spans several runs, whose clones are numbered apart. Give "
             "`contigs`, or name with `sample_key` the column within which the numbers hold."
         )
+
+
+def _groupings(adata: Any, cells: pd.DataFrame) -> Iterator[tuple[str, np.ndarray]]:
+    """Each way in which these cells may be divided into runs, described for a message."""
+    for name in adata.obs.columns:
+        if (column := cell_column(adata, "adata", name)).dtype.kind != "f":
+            values = text_column(adata, "adata", name) if column.dtype == object else column
+            yield f'the column "{name}"', pd.factorize(values)[0][cells.index]
+    if (cells["affix"] != "").all():  # Cell Ranger sorts each run's barcodes
+        barcodes = cells["barcode"].to_numpy()
+        yield "the order of the barcodes", np.append(0, np.cumsum(barcodes[1:] < barcodes[:-1]))
+
+
+def _restarting_ids(clones: pd.DataFrame, groupings: Iterable[tuple[str, np.ndarray]]) -> Iterator[str]:
+    """The groupings, whatever their names, in each of whose groups the IDs begin again.
+
+    Two cells of a real clone share a group at least as often as any two cells of their sample. Cells that only bear
+    the same number are nearly always from different runs.
+    """
+    sample = pd.factorize(clones["sample"])[0]
+    clone = pd.Series(sample).groupby([sample, clones["clone"].to_numpy()], sort=False).ngroup()
+    place = clone.groupby(clone).cumcount().to_numpy()
+    second = np.flatnonzero(place == 1)
+    first, size = np.flatnonzero(place == 0)[clone[second]], np.bincount(clone)[clone[second]]
+    for description, group in groupings:
+        small = size <= len(pd.unique(group))  # a larger one has a real clone in some group
+        if small.any():
+            shares = pd.Series(group).groupby(sample).value_counts(normalize=True, sort=False)
+            chance = (shares**2).groupby(level=0).sum().to_numpy()[sample[second[small]]].mean()
+            if bdtr((group[first] == group[second])[small].sum(), small.sum(), min(chance, 1)) < _CHANCE:
+                yield description
 
 
 def _varies_within(adata: Any, name: str, cells: pd.DataFrame, groups: pd.Series) -> bool:

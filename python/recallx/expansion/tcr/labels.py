@@ -117,12 +117,14 @@ def _from_column(adata: Any, key: str | None, cells: pd.DataFrame, is_guessed: b
     clones = clones_in_columns(adata, key)
     own = cells.loc[clones["cell"]]
     if (cells["sample"] == "").all():
-        return clones.assign(sample=samples_from_barcodes(adata, own))
-    if (own["sample"] == "").any():
+        clones["sample"] = samples_from_barcodes(adata, own)
+    elif (own["sample"] == "").any():
         raise InputError("Some cells with a clone have no sample. Fill that in, or choose another with `sample_key`.")
+    else:
+        clones["sample"] = own["sample"] + own["person"]
     if is_guessed:
         check_one_run_each(adata, own, clones)
-    return clones.assign(sample=own["sample"] + own["person"])
+    return clones
 
 
 def _from_contigs(sources: Any, cells: pd.DataFrame) -> pd.DataFrame:

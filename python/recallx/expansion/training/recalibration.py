@@ -12,7 +12,7 @@ from ...compute.threads import running
 from ...errors import InputError, warn
 from ...io.matrices import opened
 from ...progress import counted, say
-from ..annotations import groups_of, patient_columns
+from ..annotations import groups_of, person_columns
 from ..evaluate import score_labelled
 from ..loading import load_model
 from ..metrics import auroc
@@ -62,7 +62,7 @@ def recalibrate_expansion(
                 f"`data` has {labels.sum():,.0f} expanded and {(1 - labels).sum():,.0f} other labelled cells. Give at "
                 f"least {_LEAST_OF_EACH_CLASS} of each."
             )
-        columns = patient_columns(adata)
+        columns = person_columns(adata)
         patients = pd.factorize(groups_of(adata, "data", columns, cells))[0] if columns else np.zeros(len(cells), int)
         odds = logit(scores.probability[cells].clip(_CERTAIN, 1 - _CERTAIN))
         slope, intercept = calibrate(odds, labels, patients)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from ...data.metadata import text_column
 from ...errors import InputError, check_between, listing
-from ..annotations import groups_of, patient_columns
+from ..annotations import groups_of, person_columns
 
 _ATTEMPTS = 100
 _MOST_EXCESS = 2  # of the held-out patients' share of the cells over their share of the patients
@@ -73,7 +73,7 @@ class Patients:
 def patients_of(
     adata: Any, columns: str | Sequence[str] | None, cells: np.ndarray, argument: str = "split_by"
 ) -> Patients:
-    columns = patient_columns(adata) if columns is None else columns
+    columns = person_columns(adata) if columns is None else columns
     if not len(columns):
         raise InputError(
             '`data` has no column "patient", so validation cannot keep to unseen patients. Add it, or name the column '
