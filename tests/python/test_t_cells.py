@@ -47,6 +47,16 @@ def test_neighbours_vouch_for_a_cell_without_markers():
     assert scored[chosen & ~is_t].mean() < 0.1
 
 
+def test_rare_t_cells_find_each_other_among_many_immune_cells():
+    adata = recallx.simulate_t_cells(1000, 100, depth=300, other_cells=0.9)
+    counts, is_t = adata.X.toarray(), adata.obs["expansion"].notna().to_numpy()
+    counts[np.ix_(np.flatnonzero(is_t)[:20], adata.var_names.isin(T_CELL.split()))] = 0
+    others = np.random.default_rng(0).binomial(counts[~is_t].repeat(60, axis=0), 0.9)
+    scored = probability(ad.AnnData(np.vstack([counts[is_t], others]), var=adata.var)).notna()
+    assert scored[:20].mean() >= 0.7
+    assert scored[is_t.sum() :].mean() <= 0.02
+
+
 @pytest.mark.parametrize(
     "rename", [lambda var: identify(var), lambda var: var.index.str.capitalize(), lambda var: "GRCh38_" + var.index]
 )

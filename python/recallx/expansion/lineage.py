@@ -42,7 +42,7 @@ EVIDENCE = np.dtype([("shares", np.float32, len(_SETS)), ("t_counts", np.float32
 # Shares of a cell's counts. A T cell has about 0.003 in its markers, and ambient RNA gives others a hundredth of that.
 _CLEAR_SHARE, _FAINT_SHARE = 1e-3, 3e-4
 _LEAD = 3.0  # of another lineage's markers over the T-cell markers
-_NEIGHBOURS, _MOST_SEARCHED = 15, 2048
+_NEIGHBOURS, _MOST_SEARCHED, _ENOUGH_T_CELLS = 15, 2048, 200
 _OF_TYPICAL = 0.25  # of the T cells' level of markers, which a cell or its neighbourhood must reach
 
 
@@ -104,7 +104,9 @@ def t_cells(evidence: np.ndarray) -> np.ndarray:
     is_t &= shares[:, _T] > level
     in_doubt = np.flatnonzero((immune | (shares[:, _T] > level)) & ~is_t & ~evidence["is_other"])
     if len(in_doubt):
-        searched = shares[np.flatnonzero(immune)[:: math.ceil(immune.sum() / _MOST_SEARCHED)]]
+        # A sample of the cells is searched, unless that would leave too few T cells to be anyone's neighbours.
+        step = min(math.ceil(immune.sum() / _MOST_SEARCHED), math.ceil(is_t.sum() / _ENOUGH_T_CELLS))
+        searched = shares[np.flatnonzero(immune)[::step]]
         neighbours = Index(np.sqrt(searched[:, 1:])).nearest(np.sqrt(shares[in_doubt, 1:]), _NEIGHBOURS)
         pooled = sum(searched[column] for column in neighbours.T) / neighbours.shape[1]
         is_t[in_doubt] = pooled[:, _T] > np.maximum(level, pooled[:, _OTHERS].max(axis=1))
