@@ -38,10 +38,18 @@ def test_predictions_are_explained_and_summarised_under_their_key(run, cohort):
     )
 
 
-def test_a_recalibrated_model_knows_its_cells(run):
+def test_explanations_replace_no_column_of_the_users(run, cohort):
+    cohort.obs["expansion_gene_2"] = "mine"
+    cohort.write_h5ad("cells.h5ad")
+    code, said = run("predict cells.h5ad -o out.h5ad --explain")
+    assert (code, '"expansion_gene_2"' in said, "scored" in said) == (2, True, False)
+
+
+def test_a_recalibrated_model_knows_its_patients(run):
     assert run("recalibrate cells.h5ad -o model")[0] == 0
-    code, said = run("evaluate cells.h5ad --model model -o metrics.csv --include-patients")
+    code, said = run("evaluate cells.h5ad --model model -o metrics.csv")
     assert (code, "--include-training for all" in said) == (2, True)
+    assert run("evaluate cells.h5ad --model model -o others.csv --include-patients")[0] == 0
     assert run("evaluate cells.h5ad --model model -o metrics.csv --include-training")[0] == 0
     assert pd.read_csv("metrics.csv", index_col=0).loc["overall", "calibration_error"] < 0.06
 

@@ -39,6 +39,7 @@ Bootstrap = Annotated[int, option("How many times to resample the patients for t
 ANNOTATIONS = [
     "study", "patient", "cancer_type", "sample", "tissue_type", "imputed_labels", "clone_id_size", "median_clone_size",
 ]  # fmt: skip
+_EXPLAINED = 5  # genes for each cell
 
 
 def predict(
@@ -70,7 +71,7 @@ def predict(
     with job(locals(), columns=["sample", (cells or "").partition("=")[0], *(groupby or ())]) as this:
         from ..data.metadata import cell_column
         from ..data.ownership import check_writable, write_columns
-        from ..expansion.explain import explain_expansion
+        from ..expansion.explain import explain_expansion, explanation_columns
         from ..expansion.summary import USUAL_GROUPS
 
         if not report and not this.invocation.tables:
@@ -79,11 +80,13 @@ def predict(
             cell_column(this.data, "groupby", name)
         chosen = {"cells": cells if cells in (None, "all") else _mask(this.data, cells)}
         chosen["model"] = recallx.load_model(model, verbose=not quiet)
+        if explain:
+            check_writable(this.data, [f"{key_added}_{name}" for name in explanation_columns(_EXPLAINED)], "key_added")
         table = this.call(recallx.predict_expansion, **chosen)
         columns = list(table.columns)
         if explain:
-            genes = this.call(explain_expansion, **chosen, verbose=False).iloc[:, 1:].add_prefix(f"{key_added}_")
-            check_writable(this.data, genes.columns, "key_added")
+            genes = this.call(explain_expansion, **chosen, n_genes=_EXPLAINED, verbose=False)
+            genes = genes.iloc[:, 1:].add_prefix(f"{key_added}_")
             write_columns(this.data, genes)
             columns += list(genes.columns)
         this.write_cells(columns)
