@@ -6,10 +6,10 @@
 
 # The dependencies in pyproject.toml. A test compares the two lists.
 python_requirements <- c(
-  "anndata>=0.14", "filelock>=4.7", "h5py>=3.16", "igraph>=1.0", "jinja2>=3.1.6", "leidenalg>=0.12", "lightgbm>=4.7",
-  "llvmlite>=0.50", "matplotlib>=3.11", "numba>=0.68.1", "numpy>=2.5", "pandas>=3.1", "pooch>=1.9", "requests>=2.34",
-  "safetensors>=0.8", "scikit-learn>=1.10", "scipy>=1.18", "statsmodels>=0.15", "threadpoolctl>=3.8", "tqdm>=4.70",
-  "typer>=0.37", "zarr>=3.5"
+  "anndata>=0.14", "filelock>=4.7", "h5py>=3.16", "igraph>=1.0", "isal>=1.9", "jinja2>=3.1.6", "leidenalg>=0.12",
+  "lightgbm>=4.7", "llvmlite>=0.50", "matplotlib>=3.11", "numba>=0.68.1", "numpy>=2.5", "pandas>=3.1", "pooch>=1.9",
+  "requests>=2.34", "safetensors>=0.8", "scikit-learn>=1.10", "scipy>=1.18", "statsmodels>=0.15", "threadpoolctl>=3.8",
+  "tqdm>=4.70", "typer>=0.37", "zarr>=3.5"
 )
 python_release <- "3.14" # h5py has no build for 3.15 yet
 

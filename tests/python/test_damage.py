@@ -121,6 +121,17 @@ def test_a_store_whose_parts_do_not_fit_is_refused(copy_of, harm, suffix, way):
     assert_refused(path, root, way)
 
 
+@pytest.mark.parametrize("part", ["X/data", "X/indices"])
+def test_a_flipped_byte_in_a_gzipped_file_is_refused(tmp_path, part):
+    CLEAN.write_h5ad(path := tmp_path / "cells.h5ad", compression="gzip")
+    with h5py.File(path) as file:
+        chunk = file[part].id.get_chunk_info(1)
+    content = bytearray(path.read_bytes())
+    content[chunk.byte_offset + chunk.size // 2] ^= 0xFF
+    path.write_bytes(content)
+    assert_refused(path, None, "stream")
+
+
 @pytest.mark.parametrize("way", ["stream", "load"])
 @pytest.mark.parametrize("part", ["X/data", "X/indices", "X/indptr", "obs/_index", "var/_index"])
 @pytest.mark.parametrize("harm", ["lost", "cut"])

@@ -16,6 +16,7 @@ import recallx
 from recallx import InputError
 from recallx.data import by_cell
 from recallx.io.matrices import read_counts
+from recallx.io.gzipped import quickly_sliced
 from recallx.io.results import write_csv
 from recallx.r_api import objects
 
@@ -43,6 +44,16 @@ def test_files_give_what_memory_gives(cells, tmp_path, monkeypatch, store, way):
         adata.X = adata.X / 3
     adata.write_zarr(path) if way == "zarr" else adata.write_h5ad(path, compression="gzip" if way == "gzip" else None)
     np.testing.assert_array_equal(cluster(ad.read_h5ad(path, "r") if way == "backed" else path).W, cells[1].W)
+
+
+@pytest.mark.parametrize("more", [{}, {"shuffle": True}, {"fletcher32": True}])
+@pytest.mark.parametrize("kind", ["<f4", ">i4", "<u2", "<f8"])
+def test_a_gzipped_vector_is_sliced_as_hdf5_slices_it(tmp_path, kind, more):
+    values = np.random.default_rng(0).integers(0, 60_000, 1000).astype(kind)
+    with h5py.File(tmp_path / "vector.h5", "w") as file:
+        vector = quickly_sliced(file.create_dataset("x", data=values, chunks=64, compression="gzip", **more))
+        for span in (slice(None), slice(5, 5), slice(64, 128), slice(63, 129), slice(70, 80), slice(990, 2000)):
+            np.testing.assert_array_equal(vector[span], values[span])
 
 
 def test_unreadable_input_is_explained(cells, tmp_path):
@@ -150,6 +161,7 @@ import resource
 from pathlib import Path
 from recallx import read_counts
 from recallx.io.atomic import replacing
+from recallx.io.gzipped import quickly_sliced
 from recallx.io.results import write_csv, write_h5ad
 cells, path = read_counts("cells.zarr"), Path("{name}")
 resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))

@@ -51,7 +51,8 @@ by_gene, by_cell = (rng.random((rows, 20), np.float32) for rows in (90, 200))
 banded = Banded(Rows.of(counts), 90)
 for found in (sparse.times(counts.tocsc(), by_gene), from_panels(banded.times(as_panels(by_gene)), 20)):
     np.testing.assert_allclose(found, counts @ by_gene, 1e-5)
-for found in (sparse.transposed_times(counts.tocsc(), by_cell), from_panels(banded.transposed_times(as_panels(by_cell)), 20)):
+from_bands = from_panels(banded.transposed_times(as_panels(by_cell)), 20)
+for found in (sparse.transposed_times(counts.tocsc(), by_cell), from_bands):
     np.testing.assert_allclose(found, counts.T @ by_cell, 1e-5)
 np.testing.assert_array_equal(np.sort(nearest(by_cell, 5)), np.sort(KDTree(by_cell).query(by_cell, 5)[1]))"""
     generic = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path), "PYTHONPATH": str(ROOT / "python")}

@@ -8,6 +8,11 @@ import scipy.sparse as sp
 from .threads import kernel
 
 
+def keep_freed_memory() -> None:
+    """Until it has seen a larger one freed, glibc hands each block back to the system, which triples a pass's time."""
+    np.empty(30 << 20, np.uint8)  # never written, and just under the most that it learns from
+
+
 @kernel
 def _non_zeros(dense: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """CSR arrays, in the memory of `dense`. SciPy's conversion takes several times as long."""
@@ -21,6 +26,20 @@ def _non_zeros(dense: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return values[:stored], genes[:stored], indptr
 
 
+@kernel
+def _irregularities(values: np.ndarray, genes: np.ndarray, indptr: np.ndarray) -> tuple[bool, bool]:
+    """Whether some cell's genes do not rise, and whether a zero is stored. No early exits, so that it is vectorised."""
+    disordered = zeros = np.int32(0)
+    for cell in range(len(indptr) - 1):
+        own = genes[indptr[cell] : indptr[cell + 1]]
+        later = own[1:]
+        for at in range(len(later)):
+            disordered |= np.int32(later[at] <= own[at])
+    for at in range(len(values)):
+        zeros |= np.int32(values[at] == 0)
+    return disordered != 0, zeros != 0
+
+
 def own_copy(block: Any) -> sp.csr_array:
     """float32 CSR with one entry for each non-zero, whatever the storage. The caller's arrays are never written."""
     if not sp.issparse(block):
@@ -28,9 +47,13 @@ def own_copy(block: Any) -> sp.csr_array:
     block = block.tocsr()
     arrays = (block.data.astype(np.float32), block.indices.astype(np.int32), block.indptr.astype(np.int32))
     copy = sp.csr_array(arrays, shape=block.shape)
-    copy.sum_duplicates()
-    if not copy.data.all():
+    disordered, zeros = _irregularities(*arrays)
+    if disordered:
+        copy = copy.tocsc().tocsr()  # two counting sorts, in a third of the time of `sort_indices`
+        copy.sum_duplicates()
+    if disordered or zeros:
         copy.eliminate_zeros()
+    copy.has_canonical_format = True
     return copy
 
 

@@ -2,6 +2,7 @@
 
 import math
 import tempfile
+import threading
 from functools import cached_property
 from typing import Any
 
@@ -35,6 +36,7 @@ class _TurnedOnDisk:
 
     def __init__(self, by_gene: CompressedOnDisk) -> None:
         self.shape, self.group, self._by_gene = by_gene.shape[::-1], by_gene.group, by_gene
+        self._turning = threading.Lock()
 
     @cached_property
     def _bands(self) -> list[Any]:
@@ -50,4 +52,6 @@ class _TurnedOnDisk:
         return [ad.io.sparse_dataset(self._scratch[str(genes.start)]) for genes in parts]
 
     def __getitem__(self, rows: slice) -> Any:
-        return sp.hstack([band[rows] for band in self._bands], format="csr")
+        with self._turning:
+            bands = self._bands
+        return sp.hstack([band[rows] for band in bands], format="csr")

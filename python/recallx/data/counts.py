@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from ..compute.blocks import Stack, own_copy, rows_of
+from ..compute.blocks import Stack, keep_freed_memory, own_copy, rows_of
 from ..compute.threads import spans, stream
 from ..errors import InputError
 from ..io.structure import check_indices, check_structure, reading
@@ -74,11 +74,11 @@ class Counts:
         Copy small results into place as they come. A list of them would keep the memory between them from being reused.
         """
         blocks, checked = spans(len(self.cells), BLOCK_CELLS), _Checker(self.source, self.columns)
+        keep_freed_memory()
         if self.in_dask:
             results = _map_dask(self.matrix, checked, function)
         else:
-            read = ((self._read(rows), rows) for rows in blocks)
-            results = stream(lambda item: function(checked(item[0], item[1].start), item[1]), read)
+            results = stream(lambda rows: function(checked(self._read(rows), rows.start), rows), blocks)
         with self._naming_bad_values():
             yield from zip(blocks, track(results, task, len(blocks)), strict=True)
 

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..errors import InputError
+from .gzipped import quickly_sliced
 
 
 @contextmanager
@@ -71,7 +72,8 @@ class CompressedOnDisk:
 
     def __init__(self, group: Any, shape: tuple[int, int]) -> None:
         self.group, self.shape = group, shape
-        self.data, self.indices, self.indptr = (group[name] for name in ("data", "indices", "indptr"))
+        self.data, self.indices = (quickly_sliced(group[name]) for name in ("data", "indices"))
+        self.indptr = group["indptr"]
         self.dtype = self.data.dtype
 
     def __getitem__(self, rows: slice) -> sp.csr_array:
