@@ -7,8 +7,8 @@ from scipy import stats
 from scipy.special import expit
 
 import recallx
-from recallx.pl.comparisons import comparison
-from recallx.studies.comparisons import compare_conditions, compare_expansion
+from recallx import compare_conditions, compare_expansion
+from recallx.pl import comparison
 
 SHARES = np.array([0.35, 0.25, 0.2, 0.1, 0.07, 0.03])
 
@@ -138,6 +138,22 @@ def test_mistakes_are_named(change, options, words):
     adata.obs = adata.obs.assign(**change).drop(columns=[name for name, value in change.items() if value is None])
     with pytest.raises(recallx.InputError, match=words):
         abundance(adata, **options)
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "words"),
+    [
+        ("condition", "Control", 'both "Control" and "control".*`conditions`'),
+        ("patient", "p1.", 'both "p1." and "p1"'),
+        ("age", "40 y", 'numbers, and also "40 y"'),
+    ],
+)
+def test_one_samples_slip_of_the_pen_is_no_new_group(column, value, words):
+    obs = study(4).obs.astype({"condition": object})
+    obs = obs.assign(patient="p" + obs["pair"].astype(str), age=(obs["sample"] ** 2).astype(str))
+    obs.loc[obs["sample"] == 1, column] = value
+    with pytest.raises(recallx.InputError, match=words):
+        abundance(ad.AnnData(obs=obs), covariates="age")
 
 
 def test_the_plot_has_a_point_for_each_sample_and_joins_pairs():

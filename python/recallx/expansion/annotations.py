@@ -1,7 +1,8 @@
 """What training and evaluation read from the cells' metadata."""
 
 import re
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -83,11 +84,26 @@ def person_columns(adata: Any) -> list[str]:
     return find_columns(adata, ["study"])[:1] + person if person else []
 
 
+def check_spelling(values: Iterable[str], column: str, remedy: str = "Spell them alike, or plainly apart") -> None:
+    """A sample or a patient under two spellings would count twice."""
+    first: dict[str, str] = {}
+    for value in values:
+        if (other := first.setdefault(unicodedata.normalize("NFKC", value).casefold().rstrip("."), value)) != value:
+            raise InputError(f'The column "{column}" has both "{other}" and "{value}". {remedy}.')
+
+
+def name_column(adata: Any, argument: str, name: str) -> np.ndarray:
+    """A column of samples' or people's names, with "" where one is missing."""
+    values = text_column(adata, argument, name)
+    check_spelling(filter(None, pd.unique(values)), name)
+    return values
+
+
 def groups_of(adata: Any, argument: str, columns: str | Sequence[str], cells: np.ndarray) -> np.ndarray:
     """For each of these cells, the values of the columns joined by colons."""
     parts, codes = [], np.zeros(len(cells), np.int64)
     for name in [columns] if isinstance(columns, str) else columns:
-        parts.append(text_column(adata, argument, name)[cells])
+        parts.append(name_column(adata, argument, name)[cells])
         if missing := (parts[-1] == "").sum():
             raise InputError(f'{missing:,} labelled cells have no "{name}". Fill it in, or change `{argument}`.')
         codes = pd.factorize(codes * len(cells) + pd.factorize(parts[-1])[0])[0]

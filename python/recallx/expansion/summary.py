@@ -10,7 +10,7 @@ from scipy.special import ndtri, stdtrit
 from ..data.metadata import cell_column, text_column
 from ..errors import InputError
 from ..io.matrices import opened
-from .annotations import person_columns, read_labels, sample_column
+from .annotations import name_column, person_columns, read_labels, sample_column
 from .predict import PROBABILITY
 
 USUAL_GROUPS = ("sample", "recall_clusters")
@@ -58,7 +58,7 @@ def summarize_expansion(
             text_column(adata, "data", calls) == "expanded" if not are_labels and calls in adata.obs else values > 0.5
         )
         sample, people = sample_column(adata), person_columns(adata)
-        units = [text_column(adata, "data", name) for name in people or filter(None, [sample])]
+        units = [name_column(adata, "data", name) for name in people or filter(None, [sample])]
     cells = pd.DataFrame({"value": values, "expanded": expanded})
     by_group = cells.groupby(groups, observed=True, dropna=False)
     table = by_group.agg(cells=("expanded", "size"), scored=("value", "count"), expanded=("expanded", "sum"))

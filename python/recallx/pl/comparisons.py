@@ -22,8 +22,8 @@ def comparison(result: pd.DataFrame, clusters: str | Sequence[str] | None = None
     Examples
     --------
     >>> import recallx
-    >>> from recallx.studies.comparisons import compare_expansion
-    >>> ax = comparison(compare_expansion(recallx.simulate_t_cells(600), "tissue_type", verbose=False))
+    >>> result = recallx.compare_expansion(recallx.simulate_t_cells(600), "tissue_type", verbose=False)
+    >>> ax = recallx.pl.comparison(result)
     """
     if "samples" not in getattr(result, "attrs", ()):
         raise InputError(

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..data.metadata import cell_column, text_column
 from ..errors import InputError, check_choice, listing
-from ..expansion.annotations import person_columns, sample_column
+from ..expansion.annotations import check_spelling, name_column, person_columns, sample_column
 
 _MOST_CONDITIONS = 50
 
@@ -67,6 +67,8 @@ def levels_of(adata: Any, argument: str, name: str) -> list[str]:
 
 def _conditions(present: list[str], chosen: Sequence[str] | None, key: str) -> list[str]:
     levels = present if chosen is None else list(dict.fromkeys(map(str, np.atleast_1d(chosen))))
+    if chosen is None:
+        check_spelling(present, key, "Spell them alike or, if they do differ, list them in `conditions`")
     for level in levels:
         check_choice("conditions", level, present)
     if not 2 <= len(levels) <= _MOST_CONDITIONS:
@@ -83,7 +85,7 @@ def _names(adata: Any, argument: str, columns: list[str], cells: np.ndarray) -> 
 
 
 def _filled(adata: Any, argument: str, name: str, cells: np.ndarray) -> np.ndarray:
-    values = text_column(adata, argument, name)[cells]
+    values = name_column(adata, argument, name)[cells]
     if missing := (values == "").sum():
         raise InputError(f'{missing:,} cells have a condition but no "{name}". Fill it in, or change `{argument}`.')
     return values
@@ -99,6 +101,12 @@ def _covariate(adata: Any, name: str, cells: np.ndarray, replicate: np.ndarray) 
         )
     values = by_replicate.first()
     numbers = pd.to_numeric(values, errors="coerce")
-    if np.isfinite(numbers).all() and not isinstance(cell_column(adata, "covariates", name).dtype, pd.CategoricalDtype):
-        return ((numbers - numbers.mean()) / (numbers.std() or 1)).to_frame(name)
-    return pd.get_dummies(values, prefix=name, drop_first=True, dtype=float)
+    is_number = np.isfinite(numbers)
+    if is_number.mean() <= 0.5 or isinstance(cell_column(adata, "covariates", name).dtype, pd.CategoricalDtype):
+        return pd.get_dummies(values, prefix=name, drop_first=True, dtype=float)
+    if not is_number.all():
+        raise InputError(
+            f'"{name}" has numbers, and also {listing(values[~is_number].unique(), 3)}. Write plain numbers, or give '
+            "every value a letter if they are categories."
+        )
+    return ((numbers - numbers.mean()) / (numbers.std() or 1)).to_frame(name)

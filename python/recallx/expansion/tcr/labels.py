@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 
 from ...compute.threads import running
-from ...data.metadata import text_column
 from ...data.ownership import check_writable, write_columns
 from ...errors import InputError, listing, warn
 from ...io.contigs import read_contigs
 from ...io.matrices import opened
 from ...progress import counted, say
-from ..annotations import EXPANSION_RATIO, check_key, person_columns, sample_column
+from ..annotations import EXPANSION_RATIO, check_key, name_column, person_columns, sample_column
 from ..predict import CALLS
 from .barcodes import match, parts_of
 from .clones import clones_of, without_placeholders
@@ -84,7 +83,7 @@ def label_expansion(
         is_guessed = sample_key is None
         if is_guessed and (sample_key := sample_column(data)):
             say(f'The samples are those of the column "{sample_key}".')
-        samples = text_column(data, "sample_key", sample_key) if sample_key else np.full(data.n_obs, "", object)
+        samples = name_column(data, "sample_key", sample_key) if sample_key else np.full(data.n_obs, "", object)
         cells = parts_of(np.asarray(data.obs_names, object), samples)
         cells["person"] = _people(data)
         clones = _from_column(data, clone_key, cells, is_guessed) if contigs is None else _from_contigs(contigs, cells)
@@ -109,7 +108,7 @@ def _people(adata: Any) -> pd.Series:
     """A suffix for each cell's sample, as samples of two people may both be called "tumour"."""
     people = pd.Series("", range(adata.n_obs), object)
     for name in person_columns(adata):
-        people += "\t" + text_column(adata, "adata", name)
+        people += "\t" + name_column(adata, "adata", name)
     return people
 
 
