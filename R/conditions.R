@@ -13,6 +13,8 @@ r_words <- c(
   "`X` has" = "The counts layer has",
   "`adata`" = "`seurat_obj`",
   "`data`" = "`seurat_obj`",
+  "`find_clusters`" = "FindClustersRecall()",
+  "`check_clusters`" = "CheckClusters()",
   "`label_expansion`" = "LabelExpansion()",
   "`predict_expansion`" = "PredictExpansion()",
   "`recalibrate_expansion`" = "RecalibrateExpansion()",

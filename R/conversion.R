@@ -31,7 +31,7 @@ SeuratToAnnData <- function(seurat_obj, assay = NULL) {
   if (length(obsm)) {
     details$reductions <- lapply(seurat_obj@reductions, reduction_details)
   }
-  uns <- c(list(seurat = details), encode_records(seurat_obj, names(seurat_obj@misc)))
+  uns <- c(list(seurat = details), lapply(encode_records(seurat_obj, names(seurat_obj@misc)), as_kept_in_python))
   adata <- call_core("as_anndata", view = cross_bridge(seurat_obj, assay, obs, var, obsm = obsm, uns = uns))
   reticulate::r_to_py(adata, convert = FALSE)
 }
@@ -63,7 +63,7 @@ AnnDataToSeurat <- function(adata, layer = NULL, assay = "RNA") {
   if (!is.null(parts$identities)) {
     seurat_obj@active.ident <- structure(as.factor(parts$identities), names = rownames(obs))
   }
-  seurat_obj@misc[names(parts$records)] <- parts$records
+  seurat_obj@misc[names(parts$records)] <- lapply(parts$records, as_kept_in_r, assay)
   seurat_obj <- with_gene_table(seurat_obj, assay, `rownames<-`(parts$var, genes))
   for (key in names(parts$obsm)) {
     name <- sub("^X_", "", key)
@@ -71,6 +71,23 @@ AnnDataToSeurat <- function(adata, layer = NULL, assay = "RNA") {
     seurat_obj[[name]] <- as_reduction(embedding, name, parts$seurat$reductions[[name]], assay)
   }
   seurat_obj
+}
+
+# A clustering's record names the place of its counts and of its embedding, and those have other names on each side.
+as_kept_in_r <- function(record, assay) {
+  if (is.null(record[["tree"]])) {
+    return(record)
+  }
+  record$settings$layer <- NULL
+  record$settings$use_rep <- if (!is.null(record$settings$use_rep)) sub("^X_", "", record$settings$use_rep)
+  as_clustering_record(record, assay)
+}
+
+as_kept_in_python <- function(record) {
+  if (!is.null(record[["tree"]]) && !is.null(record$settings$use_rep)) {
+    record$settings$use_rep <- paste0("X_", record$settings$use_rep)
+  }
+  record
 }
 
 with_gene_table <- function(seurat_obj, assay, var) {

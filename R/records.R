@@ -4,6 +4,14 @@ is_record <- function(value) {
   is.list(value) && !is.data.frame(value) && "format_version" %in% names(value)
 }
 
+as_clustering_record <- function(record, assay) {
+  for (part in c("W", "gene_evidence", "knockoff_evidence")) {
+    record[[part]] <- matrix(record[[part]], ncol = length(record$genes), dimnames = list(NULL, record$genes))
+  }
+  record$settings$assay <- assay
+  structure(record, class = "recallx_record")
+}
+
 encode_records <- function(seurat_obj, keys) {
   encode_record(Filter(is_record, seurat_obj@misc[intersect(keys, names(seurat_obj@misc))]))
 }

@@ -90,3 +90,28 @@ test_that("a clustering made in Python sets the identities and can be plotted, a
   stored <- reticulate::import("recallx")$ClusterResult$from_anndata(SeuratToAnnData(renamed))
   expect_equal(stored$n_clusters, 3)
 })
+
+test_that("a record keeps working on the other side, whose layers and reductions have other names", {
+  recallx <- reticulate::import("recallx", convert = FALSE)
+  object <- three
+  noise <- withr::with_seed(1, matrix(rnorm(3 * ncol(three), sd = 0.1), ncol = 3))
+  embedding <- `rownames<-`(diag(3)[as.integer(three$truth), ] + noise, colnames(three))
+  object[["harmony"]] <- as_reduction(embedding, "harmony", NULL, "RNA")
+  own <- FindClustersRecall(object, reduction = "harmony", batch = "batch", verbose = FALSE)
+  stability <- ClusterStability(own, n_runs = 1, verbose = FALSE)@misc$recall_clusters$clusters$stability
+  path <- withr::local_tempfile(fileext = ".h5ad")
+  SeuratToAnnData(own)$write_h5ad(path)
+  in_python <- recallx$cluster_stability(path, n_runs = 1L, verbose = FALSE)
+  expect_equal(unlist(reticulate::py_to_r(in_python$stability$tolist())), stability)
+
+  adata <- SeuratToAnnData(object)
+  reticulate::py_set_item(adata$layers, "umis", adata$X)
+  recallx$find_clusters(adata, layer = "umis", use_rep = "X_harmony", batch_key = "batch", verbose = FALSE)
+  recallx$find_all_markers(adata, verbose = FALSE)
+  adata$write_h5ad(path)
+  back <- AnnDataToSeurat(path)
+  expect_setequal(names(back@misc), c("recallx", "recall_clusters"))
+  expect_identical(capture.output(back@misc$recall_clusters)[1:5], capture.output(own@misc$recall_clusters)[1:5])
+  expect_identical(back@misc$recall_clusters$W, own@misc$recall_clusters$W)
+  expect_equal(ClusterStability(back, n_runs = 1, verbose = FALSE)@misc$recall_clusters$clusters$stability, stability)
+})

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from ..errors import InputError, listing
-from .metadata import cell_column
+from .metadata import as_table, cell_column
 
 RECORD = "recallx"
 FORMAT_VERSION = 1
@@ -47,9 +47,9 @@ def write_columns(adata: Any, columns: Mapping[str, Any] | pd.DataFrame) -> None
     earlier = _written(adata)
     parts = [earlier[~earlier["column"].isin(list(columns))]]
     for name, values in columns.items():
-        adata.obs[name] = pd.Series(values).array.copy()
+        adata.obs[name] = (column := pd.Series(values)).array.copy()
         adata.uns.pop(f"{name}_colors", None)  # scanpy's, for the earlier labels
-        parts.append(pd.DataFrame({"column": name, "label": _labels(adata.obs[name]) or [""]}))
+        parts.append(pd.DataFrame({"column": name, "label": _labels(column) or [""]}))
     written = pd.concat(parts).astype(str).sort_values(["column", "label"], ignore_index=True)
     adata.uns[RECORD] = {"format_version": FORMAT_VERSION, "columns": written}
     if hasattr(adata, "owner"):  # the modality of a MuData that `adata` stands in for
@@ -58,7 +58,7 @@ def write_columns(adata: Any, columns: Mapping[str, Any] | pd.DataFrame) -> None
 
 def _written(adata: Any) -> pd.DataFrame:
     record = adata.uns.get(RECORD)
-    return record["columns"] if is_record(record) else pd.DataFrame({"column": [], "label": []}, dtype=str)
+    return as_table(record["columns"]) if is_record(record) else pd.DataFrame({"column": [], "label": []}, dtype=str)
 
 
 def _labels(column: pd.Series) -> list[str]:

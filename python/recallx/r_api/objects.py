@@ -103,7 +103,7 @@ def seurat_parts(adata: Any, layer: str | None = None) -> dict[str, Any]:
             "identities": identities,
             "var": var,
             "obsm": _embeddings(adata),
-            "records": {key: _for_misc(record) for key, record in adata.uns.items() if is_record(record)},
+            "records": _records(adata),
             "seurat": details,
         }
 
@@ -136,6 +136,11 @@ def _embeddings(adata: Any) -> dict[str, np.ndarray]:
     return {
         name: values.astype(float) for name, values in tables.items() if values.dtype.kind == "f" and values.ndim == 2
     }
+
+
+def _records(adata: Any) -> dict[str, Any]:
+    """Without the rankings for scanpy's plots, which have `params`."""
+    return {key: _for_misc(record) for key, record in adata.uns.items() if is_record(record) and "params" not in record}
 
 
 def _for_misc(value: Any) -> Any:
