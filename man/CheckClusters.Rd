@@ -18,7 +18,8 @@ CheckClusters(
   key_added = "checked_clusters",
   seed = 0,
   cores = NULL,
-  verbose = TRUE
+  verbose = TRUE,
+  covariates = NULL
 )
 }
 \arguments{
@@ -31,7 +32,7 @@ CheckClusters(
 \item{q}{The false discovery rate of the knockoff filter.}
 
 \item{dims}{The components to use, such as \code{1:10}; one number means the first so many. By default \code{"merge"} takes
-those above the noise, from 10 to 128, or all of \code{reduction}; \code{"resolution"} takes 10, or 20 with a copula.}
+those above the noise, from 30 to 128, or all of \code{reduction}; \code{"resolution"} takes 10, or 20 with a copula.}
 
 \item{n_top_genes}{How many variable features to find, if the object has none.}
 
@@ -40,9 +41,10 @@ assay. Without an RNA assay, the default assay.}
 
 \item{reduction}{A reduction in which to find the neighbouring clusters.}
 
-\item{batch}{A metadata column whose effect must not become clusters.}
+\item{batch}{A metadata column, or several, whose effect must not become clusters. Each combination is a batch.}
 
-\item{keep_gradients}{Also keep splits that have markers but no gap, such as naive and memory T cells.}
+\item{keep_gradients}{Count as types also the clusters that have markers but no gap, such as naive and memory T
+cells.}
 
 \item{key_added}{The name of the metadata column and of the record.}
 
@@ -51,6 +53,8 @@ assay. Without an RNA assay, the default assay.}
 \item{cores}{The number of threads. By default, every core. The result does not depend on it.}
 
 \item{verbose}{Show progress.}
+
+\item{covariates}{Likewise numeric columns, such as a cell-cycle score.}
 }
 \value{
 The object, with merged labels such as \code{"1+4"} in the column \code{key_added}, and a record as from
@@ -58,7 +62,8 @@ The object, with merged labels such as \code{"1+4"} in the column \code{key_adde
 }
 \description{
 Gives a verdict on each neighbouring pair of clusters, and merges those that fail. One weak cluster does not
-affect the others.
+affect the others. Clusters too small to test are left as they are. Where a cluster hides distinct groups, those
+are its states.
 }
 \examples{
 \dontshow{if (recallx:::python_is_chosen()) withAutoprint(\{ # examplesIf}

@@ -45,7 +45,7 @@ or 1 and 0.}
 \item{validation}{The share of those groups to hold out, stratified by \code{cancer_type} if it exists; or their names,
 such as \code{"study1:patient4"}.}
 
-\item{genes}{The model's genes. By default, all.}
+\item{genes}{The model's genes, or \code{"all"}. By default, all but TCR segments and mitochondrial genes.}
 
 \item{n_bootstrap}{How many times to resample the patients (\code{study} and \code{patient}) for the intervals.}
 
@@ -64,7 +64,8 @@ An evaluation, as from \code{\link[=EvaluateExpansion]{EvaluateExpansion()}}.
 }
 \description{
 Scores every labelled cell with a model that never saw its patient, or its study. Each fold repeats all of
-\code{\link[=TrainExpansion]{TrainExpansion()}} on the other cells.
+\code{\link[=TrainExpansion]{TrainExpansion()}} on the other cells. Every metric is taken within each fold and then averaged, and the \code{metrics}
+also have a row for each fold and each patient.
 }
 \examples{
 \dontshow{if (recallx:::python_is_chosen()) withAutoprint(\{ # examplesIf}

@@ -6,7 +6,7 @@
 \usage{
 EvaluateExpansion(
   seurat_obj,
-  model = "baseline",
+  model = "gene_sets",
   label_key = "expansion",
   strata = NULL,
   include_training = FALSE,
@@ -16,28 +16,30 @@ EvaluateExpansion(
   assay = NULL,
   seed = 0,
   cores = NULL,
-  verbose = TRUE
+  verbose = TRUE,
+  species = "human"
 )
 }
 \arguments{
 \item{seurat_obj}{A Seurat object with raw counts, or the path of an \code{.h5ad} file or Zarr store, which is streamed.}
 
-\item{model}{A model, or whatever \code{\link[=LoadExpansionModel]{LoadExpansionModel()}} takes. \code{"baseline"} is a small built-in score of known
-biology; \code{"pan_cancer_autoencoder"} is the published model.}
+\item{model}{A model, or whatever \code{\link[=LoadExpansionModel]{LoadExpansionModel()}} takes. \code{"gene_sets"} is small and built in;
+\code{"pan_cancer_autoencoder"} is the published model.}
 
 \item{label_key}{The metadata column of the labels: \code{"expanded"} and \code{"non-expanded"} in any letter case, logical,
 or 1 and 0.}
 
 \item{strata}{The metadata columns to report by. By default \code{tissue_type} and \code{imputed_labels}, where they exist.}
 
-\item{include_training}{Also judge the cells that trained the model, which it knows by their counts.}
+\item{include_training}{By default the model's training cells, and all other cells of their patients, are left out.
+\code{"patients"} takes those other cells in, as when new patients bear old names. \code{TRUE} takes in all.}
 
 \item{threshold}{Cells with a higher probability are called expanded.}
 
 \item{n_bootstrap}{How many times to resample the patients (\code{study} and \code{patient}) for the intervals.}
 
-\item{min_overlap}{Refuse data with less than this share of the model's genes, weighted by their expression in
-training.}
+\item{min_overlap}{Refuse data with less than this share of the model's genes, weighted by their part in its
+score.}
 
 \item{assay}{The assay of raw counts. By default \code{"RNA"}.}
 
@@ -46,6 +48,8 @@ training.}
 \item{cores}{The number of threads. By default, every core.}
 
 \item{verbose}{Show progress.}
+
+\item{species}{\code{"mouse"} applies a human model to mouse genes, through their one-to-one orthologues.}
 }
 \value{
 A list of data frames. \code{metrics} has AUROC, AUPRC, F1, the Brier score, error rates and the calibration

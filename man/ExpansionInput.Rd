@@ -4,13 +4,13 @@
 \alias{ExpansionInput}
 \title{See cells as a model sees them}
 \usage{
-ExpansionInput(seurat_obj, model = "baseline", assay = NULL)
+ExpansionInput(seurat_obj, model = "gene_sets", assay = NULL)
 }
 \arguments{
 \item{seurat_obj}{A Seurat object with raw counts.}
 
-\item{model}{A model, or whatever \code{\link[=LoadExpansionModel]{LoadExpansionModel()}} takes. \code{"baseline"} is a small built-in score of known
-biology; \code{"pan_cancer_autoencoder"} is the published model.}
+\item{model}{A model, or whatever \code{\link[=LoadExpansionModel]{LoadExpansionModel()}} takes. \code{"gene_sets"} is small and built in;
+\code{"pan_cancer_autoencoder"} is the published model.}
 
 \item{assay}{The assay of raw counts. By default \code{"RNA"}.}
 }

@@ -25,7 +25,8 @@ FindClustersCountsplit(
 \arguments{
 \item{seurat_obj}{A Seurat object of any version. Its layers may be split.}
 
-\item{resolution_start}{The resolution of the first Louvain or Leiden clustering.}
+\item{resolution_start}{The resolution of the first Louvain or Leiden clustering. By default 3 for \code{"merge"},
+which then joins the pieces, and 0.8 for \code{"resolution"} or with \code{keep_gradients}.}
 
 \item{reduction_percentage}{The share by which each round of the \code{"resolution"} strategy lowers the resolution.}
 
@@ -33,7 +34,7 @@ FindClustersCountsplit(
 takes one fewer.}
 
 \item{dims}{The components to use, such as \code{1:10}; one number means the first so many. By default \code{"merge"} takes
-those above the noise, from 10 to 128, or all of \code{reduction}; \code{"resolution"} takes 10, or 20 with a copula.}
+those above the noise, from 30 to 128, or all of \code{reduction}; \code{"resolution"} takes 10, or 20 with a copula.}
 
 \item{algorithm}{\code{"louvain"}, \code{"leiden"} or \code{"kmeans"}.}
 

@@ -2,11 +2,11 @@
 % Please edit documentation in R/clusters.R
 \name{FindClustersRecall}
 \alias{FindClustersRecall}
-\title{Find the clusters that real genes support}
+\title{Find the types and states that real genes support}
 \usage{
 FindClustersRecall(
   seurat_obj,
-  resolution_start = 0.8,
+  resolution_start = NULL,
   reduction_percentage = 0.2,
   num_clusters_start = 20,
   dims = NULL,
@@ -23,13 +23,15 @@ FindClustersRecall(
   batch = NULL,
   keep_gradients = FALSE,
   key_added = "recall_clusters",
-  seed = 0
+  seed = 0,
+  covariates = NULL
 )
 }
 \arguments{
 \item{seurat_obj}{A Seurat object of any version. Its layers may be split.}
 
-\item{resolution_start}{The resolution of the first Louvain or Leiden clustering.}
+\item{resolution_start}{The resolution of the first Louvain or Leiden clustering. By default 3 for \code{"merge"},
+which then joins the pieces, and 0.8 for \code{"resolution"} or with \code{keep_gradients}.}
 
 \item{reduction_percentage}{The share by which each round of the \code{"resolution"} strategy lowers the resolution.}
 
@@ -37,7 +39,7 @@ FindClustersRecall(
 takes one fewer.}
 
 \item{dims}{The components to use, such as \code{1:10}; one number means the first so many. By default \code{"merge"} takes
-those above the noise, from 10 to 128, or all of \code{reduction}; \code{"resolution"} takes 10, or 20 with a copula.}
+those above the noise, from 30 to 128, or all of \code{reduction}; \code{"resolution"} takes 10, or 20 with a copula.}
 
 \item{algorithm}{\code{"louvain"}, \code{"leiden"} or \code{"kmeans"}.}
 
@@ -53,8 +55,8 @@ recall run unchanged.}
 
 \item{verbose}{Show progress.}
 
-\item{strategy}{\code{"merge"} keeps neighbouring clusters apart only if they have markers and a gap. \code{"resolution"}
-is the published recall procedure, which lowers one resolution until every pair has markers.}
+\item{strategy}{\code{"merge"} finds types and states. \code{"resolution"} is the published recall procedure, which lowers one
+resolution until every pair has markers.}
 
 \item{q}{The false discovery rate of the knockoff filter.}
 
@@ -62,38 +64,46 @@ is the published recall procedure, which lowers one resolution until every pair 
 
 \item{reduction}{A reduction, such as \code{"harmony"}, to propose clusters from. Tests still use the counts.}
 
-\item{batch}{A metadata column whose effect must not become clusters.}
+\item{batch}{A metadata column, or several, whose effect must not become clusters. Each combination is a batch.}
 
-\item{keep_gradients}{Also keep splits that have markers but no gap, such as naive and memory T cells.}
+\item{keep_gradients}{Count as types also the clusters that have markers but no gap, such as naive and memory T
+cells.}
 
 \item{key_added}{The name of the metadata column and of the record.}
 
 \item{seed}{The same data, arguments and seed give the same result as in Python. R's random state is not used.}
+
+\item{covariates}{Likewise numeric columns, such as a cell-cycle score.}
 }
 \value{
-The object, with the clusters in \code{Idents()} and in the metadata column \code{key_added}. Cells with no counts
-get \code{NA}. \code{Misc(seurat_obj, key_added)} has the record:
+The object, with the types in \code{Idents()} and in the metadata column \code{key_added}. The columns that add
+\verb{_fine} and \verb{_confidence} to that name have the states, such as \code{"3.1"}, and how firmly each cell belongs to its
+type, from 0 to 1. \code{Misc(seurat_obj, key_added)} has the record:
 \itemize{
-\item \code{strategy} and \code{settings}, with the final \code{resolution};
-\item \code{history}, a row for each round or step;
-\item \code{pairs}, a row for each tested pair, with its sizes, \code{n_markers}, \code{threshold} and \code{verdict} (distinct,
-gradient or noise), and from the merge strategy its \code{separation} and whether it is \code{confounded} with batch;
+\item \code{tree}, a row for each node, with its \code{parent}, \code{n_cells} and the evidence for its split;
+\item \code{clusters}, a row for each type and state, with its \code{flag} (empty, doublets, between or low_quality), top
+\code{markers}, \code{nearest} cluster and the \code{verdict} against it, \code{depth}, \code{mitochondrial} share and mix of batches;
+\item \code{pairs}, a row for each tested pair, with its sizes, \code{n_markers}, \code{threshold}, \code{verdict} (distinct, gradient,
+confounded, noise or untested), \code{separation}, \code{link} and whether it is \code{confounded} with batch;
 \item \code{markers}, the genes selected for each pair;
-\item \code{W}, \code{gene_evidence} and \code{knockoff_evidence}, matrices of pairs by \code{genes}.
+\item \code{W}, \code{gene_evidence} and \code{knockoff_evidence}, matrices of pairs by \code{genes};
+\item \code{strategy}, \code{settings} (with the final \code{resolution}), \code{warnings}, and \code{history}, a row for each round or step.
 }
 }
 \description{
 Clustering cells and then testing genes between the clusters uses the data twice, so even clusters cut out of
 noise seem to have markers. This function gives artificial null genes (knockoffs) the same chance to shape the
-clusters, and keeps two clusters apart only if real genes beat them.
+clusters, and keeps two clusters apart only if real genes beat them. One run gives a tree: types, which have
+markers and are discrete, and within them states, which have markers.
 }
 \details{
-It needs raw counts only. It uses the object's variable features if there are any, and finds them otherwise.
+It needs raw counts only. It uses the object's variable features if there are any, and finds them otherwise. Empty
+droplets and very shallow cells shape no cluster. They are placed afterwards, or get \code{NA}.
 }
 \examples{
 \dontshow{if (recallx:::python_is_chosen()) withAutoprint(\{ # examplesIf}
 cells <- FindClustersRecall(SimulateCounts(600, groups = 3), null_method = "NB-copula")
 table(cells$recall_clusters, cells$truth)
-SeuratObject::Misc(cells, "recall_clusters")$pairs
+SeuratObject::Misc(cells, "recall_clusters")$clusters
 \dontshow{\}) # examplesIf}
 }

@@ -18,7 +18,8 @@ FindMarkersRecall(
   batch = NULL,
   seed = 0,
   cores = NULL,
-  verbose = TRUE
+  verbose = TRUE,
+  sample = NULL
 )
 }
 \arguments{
@@ -32,32 +33,37 @@ FindMarkersRecall(
 
 \item{q}{The false discovery rate of the knockoff filter.}
 
-\item{redraw}{Draw the split again from genes and knockoffs together, as is needed when the labels came from these
-counts. Turn it off for labels that did not, such as a treatment.}
+\item{redraw}{Ask the knockoffs, as is needed when the labels came from these counts. Turn it off for labels that
+did not, such as a sort gate.}
 
 \item{all_genes}{Return every tested gene, and not only the selected ones.}
 
-\item{n_top_genes}{How many variable features to find, if the object has none.}
+\item{n_top_genes}{How many variable features get knockoffs.}
 
 \item{assay}{The assay of raw counts: by default \code{"RNA"}, even when SCT or an integrated assay is the default
 assay. Without an RNA assay, the default assay.}
 
-\item{batch}{A metadata column whose effect must not become clusters.}
+\item{batch}{A metadata column, or several, whose effect must not become clusters. Each combination is a batch.}
 
 \item{seed}{The same data, arguments and seed give the same result as in Python. R's random state is not used.}
 
 \item{cores}{The number of threads. By default, every core. The result does not depend on it.}
 
 \item{verbose}{Show progress.}
+
+\item{sample}{The metadata column of the donors. With it, each donor's cells are pooled and the donors are the
+replicates, as a comparison between conditions needs. The test is paired if most donors are on both sides.}
 }
 \value{
-A data frame by gene, strongest first, with \code{W}, Seurat's \code{avg_log2FC}, \code{pct.1} and \code{pct.2}, and
-\code{selected}. \code{p_val} and \code{p_val_adj} (Bonferroni, over the tested genes) are the usual rank-sum test's, and are
-too small for labels that came from these counts. The attribute \code{threshold} is the cut on \code{W}.
+A data frame by gene, with the raised markers first and each kind from the strongest: the calibrated
+evidence \code{W}, Seurat's \code{avg_log2FC}, \code{pct.1} and \code{pct.2}, and \code{selected}. \code{z}, \code{p_val} and \code{p_val_adj}
+(Bonferroni) are the usual rank-sum test's, and are too strong for labels that came from these counts. With
+\code{sample} they are the pooled test's, adjusted by Benjamini-Hochberg. The attribute \code{threshold} is the cut on \code{W}.
 }
 \description{
-Selects the variable features that tell two groups apart better than their knockoffs do. Unlike p-values, this
-holds for clusters that were found in the same counts.
+Tests every expressed gene, on the labels as given. Knockoffs decide whether the split is more than a cut through
+noise, and if it is not, no gene is selected. Unlike p-values, this holds for clusters that were found in the same
+counts.
 }
 \examples{
 \dontshow{if (recallx:::python_is_chosen()) withAutoprint(\{ # examplesIf}

@@ -9,7 +9,8 @@ LabelExpansion(
   contigs = NULL,
   clone_key = NULL,
   sample_key = NULL,
-  verbose = TRUE
+  verbose = TRUE,
+  key_added = "expansion"
 )
 }
 \arguments{
@@ -22,17 +23,21 @@ cell in the table, including those that the object has lost to quality control.}
 \item{clone_key}{Without \code{contigs}, the metadata column of the clones. By default the one that scRepertoire or scirpy
 left.}
 
-\item{sample_key}{The metadata column of the samples, within which clones are counted. By default \code{sample}, or else
-each table or each prefix and suffix of the barcodes is a sample.}
+\item{sample_key}{The metadata column of the samples, within which clones are counted. By default \code{sample} or
+\code{orig.ident}, or else each table or each prefix and suffix of the barcodes is a sample. Two values of a column
+\code{patient} or \code{donor} are never one sample.}
 
 \item{verbose}{Show progress.}
+
+\item{key_added}{The column of the labels. Another name also goes before those of the two sizes.}
 }
 \value{
 The object, with the metadata columns \code{clone_id_size}, \code{median_clone_size} and \code{expansion}. They are \code{NA} for
 cells without a TCR.
 }
 \description{
-A cell is expanded if its clone is over 1.5 times the median size of its sample's distinct clones.
+A cell is expanded if its clone is over 1.5 times the median size of its sample's distinct clones. A clone is a
+receptor within a person: wherever there are sequences, the clones' IDs are checked against them.
 }
 \examples{
 \dontshow{if (recallx:::python_is_chosen()) withAutoprint(\{ # examplesIf}

@@ -16,8 +16,9 @@ ListExpansionModels()
 TopExpansionGenes(model, n = 20)
 }
 \arguments{
-\item{model}{A model; \code{"baseline"}; the name of a published model, which is downloaded once; or a folder or zip
-saved by recallx or trained by scxpand. No code in a model's files is ever run.}
+\item{model}{A model; \code{"gene_sets"} or \code{"baseline"}, which are built in; the name of a published model, which is
+downloaded once; or a folder or zip saved by recallx or trained by scxpand. No code in a model's files is ever
+run.}
 
 \item{verbose}{Say when a download starts.}
 
@@ -42,7 +43,7 @@ A model is a plain R list, so it survives \code{\link[=saveRDS]{saveRDS()}}. Its
 \examples{
 \dontshow{if (recallx:::python_is_chosen()) withAutoprint(\{ # examplesIf}
 ListExpansionModels()
-folder <- SaveExpansionModel("baseline", tempfile())
+folder <- SaveExpansionModel("gene_sets", tempfile())
 TopExpansionGenes(LoadExpansionModel(folder), 5)
 \dontshow{\}) # examplesIf}
 }

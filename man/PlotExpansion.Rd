@@ -2,21 +2,24 @@
 % Please edit documentation in R/plots-expansion.R
 \name{PlotExpansion}
 \alias{PlotExpansion}
-\title{Plot predicted expansion}
+\title{Plot expansion}
 \usage{
-PlotExpansion(seurat_obj, group.by = NULL)
+PlotExpansion(seurat_obj, group.by = NULL, expansion_key = NULL)
 }
 \arguments{
-\item{seurat_obj}{An object from \code{\link[=PredictExpansion]{PredictExpansion()}}.}
+\item{seurat_obj}{An object from \code{\link[=PredictExpansion]{PredictExpansion()}} or \code{\link[=LabelExpansion]{LabelExpansion()}}.}
 
 \item{group.by}{Metadata columns, or \code{"ident"}. By default \code{sample} and \code{recall_clusters}, where they exist.}
+
+\item{expansion_key}{The metadata column of probabilities or of labels. By default \code{expansion_probability}, or else
+\code{expansion}.}
 }
 \value{
 A ggplot.
 }
 \description{
-The mean predicted probability by one metadata column, as bars, or by two, as tiles. Groups with under 5 scored
-cells are blank.
+The \code{estimate} of \code{\link[=SummarizeExpansion]{SummarizeExpansion()}} by one metadata column, as bars with intervals, or by two, as tiles. Groups
+with under 5 scored cells are blank.
 }
 \examples{
 \dontshow{if (recallx:::python_is_chosen()) withAutoprint(\{ # examplesIf}

@@ -10,8 +10,9 @@ PlotTraining(model)
 PlotTopGenes(model, n = 20)
 }
 \arguments{
-\item{model}{A model; \code{"baseline"}; the name of a published model, which is downloaded once; or a folder or zip
-saved by recallx or trained by scxpand. No code in a model's files is ever run.}
+\item{model}{A model; \code{"gene_sets"} or \code{"baseline"}, which are built in; the name of a published model, which is
+downloaded once; or a folder or zip saved by recallx or trained by scxpand. No code in a model's files is ever
+run.}
 
 \item{n}{The number of genes.}
 }

@@ -6,7 +6,7 @@
 \usage{
 PredictExpansion(
   seurat_obj,
-  model = "baseline",
+  model = "gene_sets",
   cells = NULL,
   idents = NULL,
   threshold = 0.5,
@@ -14,22 +14,24 @@ PredictExpansion(
   assay = NULL,
   cores = NULL,
   verbose = TRUE,
-  device = NULL
+  device = NULL,
+  species = "human",
+  key_added = "expansion"
 )
 }
 \arguments{
 \item{seurat_obj}{A Seurat object with raw counts, or the path of an \code{.h5ad} file or Zarr store, which is streamed.}
 
-\item{model}{A model, or whatever \code{\link[=LoadExpansionModel]{LoadExpansionModel()}} takes. \code{"baseline"} is a small built-in score of known
-biology; \code{"pan_cancer_autoencoder"} is the published model.}
+\item{model}{A model, or whatever \code{\link[=LoadExpansionModel]{LoadExpansionModel()}} takes. \code{"gene_sets"} is small and built in;
+\code{"pan_cancer_autoencoder"} is the published model.}
 
 \item{cells, idents}{The cells to score, by name, position or logical vector, or \code{"all"}; and the identities to
-score. By default, every cell but those whose lineage markers show that they are not T cells.}
+score. By default, the cells that their own markers, or their neighbours', show to be T cells.}
 
 \item{threshold}{Cells with a higher probability are called expanded.}
 
-\item{min_overlap}{Refuse data with less than this share of the model's genes, weighted by their expression in
-training.}
+\item{min_overlap}{Refuse data with less than this share of the model's genes, weighted by their part in its
+score.}
 
 \item{assay}{The assay of raw counts. By default \code{"RNA"}.}
 
@@ -38,11 +40,16 @@ training.}
 \item{verbose}{Show progress.}
 
 \item{device}{For a network, a torch device such as \code{"cuda"}. By default the CPU, which needs no torch.}
+
+\item{species}{\code{"mouse"} applies a human model to mouse genes, through their one-to-one orthologues.}
+
+\item{key_added}{How the names of the columns and the record begin, so that two models' results can stand side by
+side. Columns that recallx did not write are never replaced.}
 }
 \value{
 The object, with the metadata columns \code{expansion_probability} and \code{expansion_prediction}, which are \code{NA} for
-cells that were not scored. \code{Misc(object, "expansion_prediction")} names the model and gives the overlap of genes.
-For a path, a data frame of the two columns.
+cells that were not scored. \code{Misc(object, "expansion_prediction")} gives the model's name and checksum, the
+version, the choice of cells and the overlap of genes. For a path, a data frame of the two columns.
 }
 \description{
 Predicts which T cells belong to expanded clones, from their raw counts alone (the scXpand method). Genes may be

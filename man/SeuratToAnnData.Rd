@@ -21,12 +21,14 @@ For \code{AnnDataToSeurat()}, the name to give it.}
 }
 \value{
 \code{SeuratToAnnData()} returns a Python AnnData object, in which reduction \code{pca} is \code{obsm["X_pca"]} and the
-identities are \code{obs["active_ident"]}. \code{AnnDataToSeurat()} returns a Seurat object.
+identities are \code{obs["active_ident"]}. \code{AnnDataToSeurat()} returns a Seurat object. Its identities are those, or the
+clusters that recallx has found since.
 }
 \description{
 The other functions convert for you. These two are for moving a whole object between R and Python. They carry
-raw counts, cell and gene metadata (with factors and \code{NA}), identities, variable features and reductions.
-Normalised layers and graphs are left behind, and columns of other classes, such as dates, become text.
+raw counts, cell and gene metadata (with factors and \code{NA}), identities, variable features, reductions and
+recallx's records. Normalised layers, graphs and features that are not genes are left behind, and columns of other
+classes, such as dates, become text.
 }
 \examples{
 \dontshow{if (recallx:::python_is_chosen()) withAutoprint(\{ # examplesIf}

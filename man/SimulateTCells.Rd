@@ -18,7 +18,7 @@ A Seurat object with every metadata column that \code{\link[=TrainExpansion]{Tra
 }
 \description{
 Larger clones lean towards an effector state, and each patient has a blood and a tumour sample. About 60 markers
-carry their real symbols, so that the baseline model applies. The cells say nothing of accuracy on real ones.
+carry their real symbols, so that the built-in models apply. The cells say nothing of accuracy on real ones.
 }
 \examples{
 \dontshow{if (recallx:::python_is_chosen()) withAutoprint(\{ # examplesIf}

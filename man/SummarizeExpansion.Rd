@@ -2,24 +2,32 @@
 % Please edit documentation in R/expansion.R
 \name{SummarizeExpansion}
 \alias{SummarizeExpansion}
-\title{Summarise predicted expansion}
+\title{Summarise expansion, predicted or measured}
 \usage{
-SummarizeExpansion(seurat_obj, group.by = NULL)
+SummarizeExpansion(seurat_obj, group.by = NULL, expansion_key = NULL)
 }
 \arguments{
-\item{seurat_obj}{An object from \code{\link[=PredictExpansion]{PredictExpansion()}}.}
+\item{seurat_obj}{An object from \code{\link[=PredictExpansion]{PredictExpansion()}} or \code{\link[=LabelExpansion]{LabelExpansion()}}.}
 
 \item{group.by}{Metadata columns, or \code{"ident"}. By default \code{sample} and \code{recall_clusters}, where they exist.}
+
+\item{expansion_key}{The metadata column of probabilities or of labels. By default \code{expansion_probability}, or else
+\code{expansion}.}
 }
 \value{
-A data frame with, for each group, its \code{cells}, how many were \code{scored} and called \code{expanded}, their
-\code{expanded_share}, and the \code{mean_probability}, which better estimates the true share when the model is calibrated.
+A data frame with a row for each group. Over its pooled \code{cells}: how many were \code{scored} or labelled, how many
+are \code{expanded}, their \code{expanded_share} and the \code{mean_probability}. Then the figures to report: the number of
+\code{replicates}, which are its patients or else its samples; the \code{estimate}, which is the mean of their shares or mean
+probabilities; and its 95\% interval from \code{low} to \code{high}.
 }
 \description{
-Summarise predicted expansion
+Summarise expansion, predicted or measured
 }
 \examples{
 \dontshow{if (recallx:::python_is_chosen()) withAutoprint(\{ # examplesIf}
 SummarizeExpansion(PredictExpansion(SimulateTCells(500), verbose = FALSE), "tissue_type")
 \dontshow{\}) # examplesIf}
+}
+\seealso{
+\code{\link[=CompareExpansion]{CompareExpansion()}}
 }

@@ -38,7 +38,7 @@ or 1 and 0.}
 \item{validation}{The share of those groups to hold out, stratified by \code{cancer_type} if it exists; or their names,
 such as \code{"study1:patient4"}.}
 
-\item{genes}{The model's genes. By default, all.}
+\item{genes}{The model's genes, or \code{"all"}. By default, all but TCR segments and mitochondrial genes.}
 
 \item{assay}{The assay of raw counts. By default \code{"RNA"}.}
 
@@ -56,7 +56,7 @@ such as \code{"study1:patient4"}.}
 A model, as from \code{\link[=LoadExpansionModel]{LoadExpansionModel()}}.
 }
 \description{
-Trains on the cells that have a label. Some patients are held out. They choose when to stop and calibrate the
+Trains on the cells that have a label. Some patients are held out. They choose when to stop and help to calibrate the
 probabilities, so the model's own \code{metrics} are a little optimistic: report \code{\link[=CrossValidateExpansion]{CrossValidateExpansion()}}, or
 \code{\link[=EvaluateExpansion]{EvaluateExpansion()}} on new patients.
 }

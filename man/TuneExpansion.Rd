@@ -42,7 +42,7 @@ or 1 and 0.}
 \item{validation}{The share of those groups to hold out, stratified by \code{cancer_type} if it exists; or their names,
 such as \code{"study1:patient4"}.}
 
-\item{genes}{The model's genes. By default, all.}
+\item{genes}{The model's genes, or \code{"all"}. By default, all but TCR segments and mitochondrial genes.}
 
 \item{assay}{The assay of raw counts. By default \code{"RNA"}.}
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from .clustering.markers import find_markers as find_markers
     from .clustering.result import ClusterResult as ClusterResult
     from .clustering.stability import cluster_stability as cluster_stability
+    from .data.samples import read_samples as read_samples
     from .errors import InputError as InputError
     from .errors import RecallxWarning as RecallxWarning
     from .expansion.data_format import DataFormat as DataFormat
@@ -41,6 +42,10 @@ if TYPE_CHECKING:
     from .simulate import simulate_t_cells as simulate_t_cells
     from .studies.comparisons import compare_conditions as compare_conditions
     from .studies.comparisons import compare_expansion as compare_expansion
+    from .studies.mapping import Mapping as Mapping
+    from .studies.mapping import map_cells as map_cells
+    from .studies.reference import Reference as Reference
+    from .studies.reference import make_reference as make_reference
 
 # Names load on first use, so that importing the package costs nothing.
 _HOMES = {
@@ -50,6 +55,7 @@ _HOMES = {
     "report.paragraph": ["methods_paragraph"],
     "report.api": ["write_report"],
     "clustering.result": ["ClusterResult"],
+    "data.samples": ["read_samples"],
     "errors": ["InputError", "RecallxWarning"],
     "expansion.data_format": ["DataFormat"],
     "expansion.evaluate": ["Evaluation", "evaluate_expansion"],
@@ -65,6 +71,8 @@ _HOMES = {
     "io.matrices": ["read_counts"],
     "nulls.api": ["estimate_negative_binomial", "estimate_zi_poisson", "make_knockoffs", "rzipoisson"],
     "simulate": ["simulate_counts", "simulate_t_cells"],
+    "studies.mapping": ["Mapping", "map_cells"],
+    "studies.reference": ["Reference", "make_reference"],
     "studies.comparisons": ["compare_conditions", "compare_expansion"],
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}

@@ -166,8 +166,8 @@ def test_types_that_one_batch_has_alone_are_kept():
 
 def test_a_type_that_is_its_own_batch_is_flagged():
     adata = simulate_counts(500, groups=2)
-    with pytest.warns(recallx.RecallxWarning, match="by batch or by biology"):
-        assert cluster(adata, batch_key="truth").pairs["confounded"].any()
+    with pytest.warns(recallx.RecallxWarning, match='"group.", "group." were all merged into cluster "0"'):
+        cluster(adata, batch_key="truth")
     with pytest.warns(recallx.RecallxWarning, match="by batch or by biology"):
         assert recallx.check_clusters(adata, "truth", batch_key="truth", verbose=False).pairs["confounded"].all()
 

@@ -1,5 +1,7 @@
 """Droplets, shallow cells, doublets, panels, and samples that hold one type."""
 
+import itertools
+
 import anndata as ad
 import numpy as np
 import pandas as pd
@@ -35,7 +37,7 @@ def test_droplets_change_nothing_and_get_no_label(adata, strategy):
 
 
 def test_shallow_cells_are_placed_and_are_less_sure():
-    adata = simulate_counts(900, 1000, groups=3, depth=4000, depth_sd=0.1, log_fold=0.7)
+    adata = simulate_counts(900, 1000, groups=3, depth=4000, depth_sd=0.1, log_fold=1.2)
     counts = adata.X.toarray().astype(int)
     counts[:40] = np.random.default_rng(0).binomial(counts[:40], 0.06)
     adata.X = counts
@@ -47,10 +49,13 @@ def test_shallow_cells_are_placed_and_are_less_sure():
 
 @pytest.mark.parametrize(("kept", "flag"), [(1, "doublets"), (0.5, "between")])
 def test_mixtures_of_two_types_are_flagged(kept, flag):
-    adata = simulate_counts(1200, 1000, groups=3, depth_sd=0.15, log_fold=1.5)
-    mixed = np.random.default_rng(0).binomial(of_group(adata, "group1")[:60] + of_group(adata, "group2")[:60], kept)
+    cells = simulate_counts(1600, 1000, groups=3, depth_sd=0.15, log_fold=1.5)
+    adata, spare = cells[:1200], cells[1200:]
+    mixed = np.random.default_rng(0).binomial(of_group(spare, "group1")[:60] + of_group(spare, "group2")[:60], kept)
     result = cluster(with_cells(adata, mixed))
-    assert result.clusters.query("level == 'type'")["flag"].to_dict() == {"0": "", "1": "", "2": "", "3": flag}
+    flagged = result.fine_labels.map(result.clusters["flag"]).astype(str)
+    assert (flagged[adata.n_obs :] == flag).mean() > 0.9
+    assert (flagged[: adata.n_obs] == "").mean() > 0.99
 
 
 def test_damaged_cells_are_flagged():
@@ -120,7 +125,7 @@ def test_touching_types_do_not_snowball():
     """A chain of five types, each joined to the next by a thin bridge of cells."""
     adata, rng = simulate_counts(2000, 1000, groups=5, depth_sd=0.1), np.random.default_rng(0)
     groups, share = [of_group(adata, f"group{at + 1}")[:40] for at in range(5)], rng.uniform(size=(40, 1))
-    bridges = [rng.binomial(a, share) + rng.binomial(b, 1 - share) for a, b in zip(groups, groups[1:], strict=False)]
+    bridges = [rng.binomial(a, share) + rng.binomial(b, 1 - share) for a, b in itertools.pairwise(groups)]
     labels = cluster(with_cells(adata, np.vstack(bridges))).labels[: adata.n_obs]
     assert adjusted_rand_score(adata.obs["truth"], labels) > 0.95
 

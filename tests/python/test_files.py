@@ -15,8 +15,8 @@ import scipy.sparse as sp
 import recallx
 from recallx import InputError
 from recallx.data import by_cell
-from recallx.io.matrices import read_counts
 from recallx.io.gzipped import quickly_sliced
+from recallx.io.matrices import read_counts
 from recallx.io.results import write_csv
 from recallx.r_api import objects
 

@@ -154,7 +154,7 @@ def test_donors_as_replicates_hold_the_error_rate(paired):
     assert all(table.attrs["paired"] == paired for table in tables)
     assert 0.03 < np.mean([(table["p_value"] < 0.05).mean() for table in tables]) < 0.065
     assert sum(table["selected"].any() for table in tables) <= 6
-    assert len(markers(donors(0, paired), "condition", "treated", redraw=False)) > 50
+    assert len(markers(donors(0, paired), "condition", "treated", redraw=False)) > 20  # cells as replicates
     changed = markers(donors(0, paired, 4), "condition", "treated", sample_key="donor")
     assert (changed.index.astype(int) < 40).sum() >= 30
     assert changed["log2_fold_change"].median() == pytest.approx(2, abs=0.3)

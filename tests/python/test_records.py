@@ -38,7 +38,8 @@ def test_a_record_of_format_1_gains_a_flat_tree_and_a_report(tmp_path):
     assert list(result.tree["node"]) == ["all", "0", "1", "2"]
     assert list(result.clusters["n_cells"]) == list(adata.obs["recall_clusters"].value_counts())
     assert list(recallx.cut_clusters(adata)) == list(result.fine_labels) == list(adata.obs["recall_clusters"])
-    recallx.write_report(adata, tmp_path / "report.html")
+    with pytest.warns(recallx.RecallxWarning, match="does not show the cells"):
+        recallx.write_report(adata, tmp_path / "report.html")
     assert "clustered with recallx 0.2.0" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 

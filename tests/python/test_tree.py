@@ -1,5 +1,6 @@
 """Types and states, the tree over them, and its cuts."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -52,7 +53,7 @@ def test_cuts_are_nested_from_one_cluster_to_the_states(tissue):
     adata, result = tissue
     cuts = [recallx.cut_clusters(adata, count) for count in range(1, result.fine_labels.nunique() + 1)]
     assert [cut.nunique() for cut in cuts] == list(range(1, len(cuts) + 1))
-    for coarse, finer in zip(cuts, cuts[1:], strict=False):
+    for coarse, finer in itertools.pairwise(cuts):
         assert (coarse.groupby(finer, observed=True).nunique() == 1).all()
     assert list(cuts[2]) == list(result.labels) == list(recallx.cut_clusters(adata))
     assert list(cuts[-1]) == list(result.fine_labels)

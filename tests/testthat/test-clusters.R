@@ -125,7 +125,7 @@ test_that("the tree is stored, can be cut, and prints on a screen", {
   stable <- Misc(ClusterStability(cells, n_runs = 1, verbose = FALSE), "recall_clusters")$clusters
   expect_gt(min(stable[levels(cells), "stability"]), 0.9)
   states <- FindAllMarkersRecall(cells, "recall_clusters_fine", verbose = FALSE)
-  expect_identical(unique(states$reference[states$cluster == "0.1"]), "rest of 0")
+  expect_identical(unique(states$reference[startsWith(as.character(states$cluster), "0.")]), "rest of 0")
 })
 
 test_that("all markers have the columns and values of Seurat's, and work in its plots", {

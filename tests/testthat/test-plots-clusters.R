@@ -36,5 +36,5 @@ test_that("the report and the methods are written", {
   path <- withr::local_tempfile(fileext = ".html")
   WriteReport(clustered, path)
   expect_true(any(grepl("3 clusters in", readLines(path), fixed = TRUE)))
-  expect_match(MethodsParagraph(clustered), "zero-inflated Poisson knockoffs .* DenAdel")
+  expect_match(MethodsParagraph(clustered), "zero-inflated Poisson knockoffs .*DenAdel")
 })

@@ -39,9 +39,8 @@ def _of_shallow_barcodes(tissue: Tissue, clusters: Clusters) -> None:
             if library[unlabelled].any()
             else "no counts"
         )
-        warn(
-            f"Leaving out {counted(unlabelled.sum(), 'cell')} with {reason}: {listing(tissue.counts.cells[unlabelled], 3)}."
-        )
+        examples = listing(tissue.counts.cells[unlabelled], 3)
+        warn(f"Leaving out {counted(unlabelled.sum(), 'cell')} with {reason}: {examples}.")
 
 
 def _of_merged_batches(tissue: Tissue, clusters: Clusters) -> None:
@@ -49,6 +48,11 @@ def _of_merged_batches(tissue: Tissue, clusters: Clusters) -> None:
     known, names = (clusters.kind >= 0) & (tissue.nuisance.batch >= 0), tissue.nuisance.batch_names
     cells = np.zeros((len(names), len(clusters.types)))
     np.add.at(cells, (tissue.nuisance.batch[known], clusters.kind[known]), 1)
+    if len(clusters.types) == 1 < len(names):
+        warn(
+            f'The batches {listing(names, 4)} were all merged into cluster "{clusters.types[0]}". Counts cannot tell '
+            "whether they differ by batch or by biology."
+        )
     for name, own, others in zip(names, cells, cells.sum(0) - cells, strict=True):
         home = own.argmax()
         if (

@@ -54,9 +54,8 @@ class Judge:
 
     def _holding(self, first: np.ndarray, second: np.ndarray) -> tuple[View, tuple[np.ndarray, np.ndarray]]:
         for view in sorted(self.views, key=lambda view: len(view.cells)):
-            if len(view.cells) >= len(first) + len(second):
-                if (own := view.places(first)) is not None and (other := view.places(second)) is not None:
-                    return view, (own, other)
+            if (own := view.places(first)) is not None and (other := view.places(second)) is not None:
+                return view, (own, other)
         raise AssertionError("The first view holds every group.")
 
 

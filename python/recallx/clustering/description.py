@@ -1,5 +1,7 @@
 """What each type and state is like: its markers, its neighbour, its depth and its batches."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -35,9 +37,14 @@ def describe(
         top, nearest = _top_markers(pools), _nearest(names, pools, pairs)
         quality = [_quality(tissue, cells[name], confidence) for name in names]
         depth, mitochondrial = (np.array([own[part] for own in quality]) for part in ("depth", "mitochondrial"))
-        flagged = flags(pools, depth, mitochondrial)
+        if not parent:
+            types, flagged = (pools, depth, mitochondrial), flags(pools, depth, mitochondrial, len(names))
+        else:  # a state may be its siblings mixed with another type
+            others = np.array(clusters.types) != parent
+            sources = pools.beside(types[0][others]), np.append(depth, types[1][others])
+            flagged = flags(*sources, np.append(mitochondrial, types[2][others]), len(names))
         for at, name in enumerate(names):
-            row = {"cluster": name, "level": "state" if parent else "type", "type": parent or name}
+            row: dict[str, Any] = {"cluster": name, "level": "state" if parent else "type", "type": parent or name}
             row |= {"n_cells": len(cells[name]), "flag": flagged[at], "markers": ", ".join(symbols[top[at]])}
             rows.append(row | nearest[at] | quality[at])
         dots.append(_dots(parent, names, pools, top, symbols))
@@ -74,7 +81,7 @@ def _nearest(names: list[str], pools: Profiles, pairs: pd.DataFrame) -> list[dic
 
 def _quality(tissue: Tissue, cells: np.ndarray, confidence: np.ndarray) -> dict[str, float | str]:
     batch, names = tissue.nuisance.batch[cells], tissue.nuisance.batch_names
-    shares = np.bincount(batch[batch >= 0], minlength=1) / max(np.count_nonzero(batch >= 0), 1)
+    shares = np.bincount(batch[batch >= 0], minlength=1) / (batch >= 0).sum().clip(1)
     return {
         "confidence": confidence[cells].mean(),
         "depth": np.median(tissue.depths.library[cells]),

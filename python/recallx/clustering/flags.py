@@ -12,8 +12,8 @@ _OWN_FOLD, _OWN_DETECTION, _LEAST_OWN = 3, 0.1, 3
 _MITOCHONDRIAL_SHARE, _MITOCHONDRIAL_FOLD = 0.15, 3
 
 
-def flags(pools: Profiles, depth: np.ndarray, mitochondrial: np.ndarray) -> list[str]:
-    """For each cluster, from its pooled counts and its cells' median depth and mitochondrial share."""
+def flags(pools: Profiles, depth: np.ndarray, mitochondrial: np.ndarray, count: int) -> list[str]:
+    """For the first `count` clusters, from pooled counts and their cells' median depth and mitochondrial share."""
     sizes = pools.cells[:, 0]
     usual_share = np.quantile(mitochondrial, 0.5, weights=sizes, method="inverted_cdf")
     damaged = mitochondrial > max(_MITOCHONDRIAL_SHARE, _MITOCHONDRIAL_FOLD * usual_share)
@@ -37,7 +37,7 @@ def flags(pools: Profiles, depth: np.ndarray, mitochondrial: np.ndarray) -> list
             return ""
         return "doublets" if relative_depth > _DOUBLET_DEPTH else "between"
 
-    return [flag(own) for own in range(len(pools))]
+    return [flag(own) for own in range(count)]
 
 
 def _mixture(own: Profiles, sources: Profiles) -> tuple[np.ndarray, float, float]:

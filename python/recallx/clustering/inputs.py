@@ -58,7 +58,7 @@ class Tissue:
     def sample_by_group(self, given: np.ndarray, seed: int) -> Selection:
         """Deep cells of each group, and small groups whole. A group that has too few to test shows its deepest."""
         groups, rng = members(given + 1)[1:], np.random.default_rng(seed)
-        share = MOST_LEARNT_FROM / max(np.count_nonzero(self.depths.deep & (given >= 0)), 1)
+        share = MOST_LEARNT_FROM / (self.depths.deep & (given >= 0)).sum().clip(1)
         library, chosen = self.depths.library, []
         for cells in groups:
             if len(deep := cells[self.depths.deep[cells]]) < LEAST_TESTED:

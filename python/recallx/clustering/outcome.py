@@ -19,6 +19,7 @@ class Outcome:
     comparisons: list[Comparison]
     history: pd.DataFrame
     facts: dict[str, Any]
+    movable: bool = False  # whether a cell that plainly fits another type may join it
 
 
 def history_of(steps: dict[str, int]) -> pd.DataFrame:

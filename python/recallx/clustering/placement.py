@@ -3,17 +3,17 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
 
 from ..compute.threads import each
 from ..data.selection import Selection
-from ..preprocess.classifier import Classifier, learn, telling_genes
-from ..preprocess.labels import labels_of, members
+from ..preprocess.classifier import Classifier, batch_shifts, learn
+from ..preprocess.labels import evenly, group_means, labels_of, members
 from .inputs import Tissue
 from .outcome import Outcome
+from .shallow import place_shallow
 
-_SHALLOW_CELLS = 0.05  # real cells that are shallow, for each deep one. Shallow barcodes beyond these are droplets.
-_MOST_TEMPERED_ON = 5000
+_MOST_EMPTY = 20_000  # barcodes pooled for the ambient profile
+_MISPLACED = 8  # the lead in fit by which another type takes a cell that was learnt from
 
 
 @dataclass(frozen=True)
@@ -23,76 +23,73 @@ class Placement:
 
 
 @dataclass(frozen=True)
-class Sorter:
-    """A classifier, and the genes that it reads."""
+class _Sorter:
+    """A classifier, and the shift of each batch that it was learnt from."""
 
     classifier: Classifier
-    genes: np.ndarray
+    shifts: np.ndarray
 
-    def scores(self, data: Selection, cells: np.ndarray | None = None) -> np.ndarray:
-        own = data.subset(cells, np.searchsorted(data.genes, self.genes))
-        return self.classifier.scores(own) - self.classifier.shifts[own.batch]
+    @classmethod
+    def learnt(cls, data: Selection, cells: np.ndarray, labels: np.ndarray, batches: int) -> tuple[_Sorter, np.ndarray]:
+        """With the held-out scores of those cells."""
+        classifier, scores = learn(data, labels, cells)
+        shifts = batch_shifts(scores - classifier.centres[labels], data.batch[cells], batches)
+        return cls(classifier, shifts), scores - shifts[data.batch[cells]]
+
+    def chances(self, data: Selection, cells: np.ndarray) -> np.ndarray:
+        scores = self.classifier.scores(data, cells) - self.shifts[data.batch[cells]]
+        return self.classifier.chances(self.classifier.fits(scores))
 
 
 def place(tissue: Tissue, outcome: Outcome, given_types: np.ndarray | None = None) -> Placement:
-    """Cells that were learnt from keep their cluster. With `given_types`, all keep their type."""
-    data, batches = outcome.data, len(tissue.nuisance.batch_names)
-    types = labels_of([np.concatenate(states) for states in outcome.leaves])
-    first_leaf = np.cumsum([0, *map(len, outcome.leaves)])
-    leaf, confidence = np.full(len(tissue.depths.library), -1), np.full(len(tissue.depths.library), np.nan)
-    leaf[data.cells] = labels_of([state for states in outcome.leaves for state in states])
-
-    genes = _telling_genes(outcome, np.arange(len(data)), types)
-    classifier, scores = learn(data.subset(genes=np.searchsorted(data.genes, genes)), types, batches)
-    margins = _margins(classifier.log_likelihoods(scores, data.library) + np.log(classifier.shares), types)
-    confidence[data.cells] = expit((sharpness := _sharpness(margins)) * margins)
-
-    waiting = (leaf < 0) & (tissue.depths.placeable if given_types is None else given_types >= 0)
-    if not waiting.any():
+    """With `given_types`, all cells keep their type."""
+    data, batches, depths = outcome.data, len(tissue.nuisance.batch_names), tissue.depths
+    leaves = [state for states in outcome.leaves for state in states]
+    type_of = np.repeat(np.arange(len(outcome.leaves)), [len(states) for states in outcome.leaves])
+    first_leaf, own_leaf = np.searchsorted(type_of, np.unique(type_of)), labels_of(leaves)
+    leaf, confidence = np.full(len(depths.library), -1), np.full(len(depths.library), np.nan)
+    by_type, scores = _Sorter.learnt(data, np.arange(len(data)), type_of[own_leaf], batches)
+    fits = by_type.classifier.fits(scores)
+    own_leaf = _corrected(own_leaf, type_of, scores, fits) if outcome.movable else own_leaf
+    types = type_of[own_leaf]
+    leaf[data.cells], confidence[data.cells] = own_leaf, by_type.classifier.chances(fits)[np.arange(len(data)), types]
+    if not (waiting := (leaf < 0) & (depths.placeable if given_types is None else given_types >= 0)).any():
         return Placement(leaf, confidence)
 
-    def state_sorter(cells: np.ndarray) -> Sorter | None:
-        if not (states := leaf[data.cells[cells]] - leaf[data.cells[cells]].min()).any():
-            return None
-        own = _telling_genes(outcome, cells, states)
-        return Sorter(learn(data.subset(cells, np.searchsorted(data.genes, own)), states, batches)[0], own)
+    def state_sorter(cells: np.ndarray) -> _Sorter | None:
+        states = own_leaf[cells] - own_leaf[cells].min()
+        return _Sorter.learnt(data, cells, states, batches)[0] if states.any() else None
 
-    by_type, by_state = Sorter(classifier, genes), each(state_sorter, members(types))
-    shallow = ~tissue.depths.deep
-    droplet_odds = np.log(max(np.count_nonzero(shallow), 1) / (_SHALLOW_CELLS * np.count_nonzero(~shallow)))
-    needed = np.unique(np.concatenate([sorter.genes for sorter in (by_type, *by_state) if sorter]))
-    for chunk in tissue.chunks(waiting, needed):
-        scores = by_type.scores(chunk)
-        fits = classifier.log_likelihoods(scores, chunk.library) + np.log(classifier.shares)
-        if given_types is None:
-            ambient = classifier.log_likelihoods(scores, chunk.library, classifier.ambient[None])[:, 0] + droplet_odds
-            found = np.where(shallow[chunk.cells] & (ambient > fits.max(1)), -1, fits.argmax(1))
-        else:
-            found = given_types[chunk.cells]
-        confidence[chunk.cells] = np.where(found < 0, np.nan, expit(sharpness * _margins(fits, found)))
+    def place_deep(chunk: Selection, cells: np.ndarray) -> None:
+        chances, names = by_type.chances(chunk, cells), chunk.cells[cells]
+        found = chances.argmax(1) if given_types is None else given_types[names]
+        leaf[names], confidence[names] = first_leaf[found], chances[np.arange(len(cells)), found]
 
-        def sort_states(kind: int, chunk: Selection = chunk, found: np.ndarray = found) -> None:
-            cells = np.flatnonzero(found == kind)
-            leaf[chunk.cells[cells]] = first_leaf[kind]
+        def sort_states(kind: int) -> None:
             if sorter := by_state[kind]:
-                fits = sorter.classifier.log_likelihoods(sorter.scores(chunk, cells), chunk.library[cells])
-                leaf[chunk.cells[cells]] += (fits + np.log(sorter.classifier.shares)).argmax(1)
+                leaf[names[found == kind]] += sorter.chances(chunk, cells[found == kind]).argmax(1)
 
-        each(sort_states, np.unique(found[found >= 0]))
+        each(sort_states, np.unique(found))
+
+    by_state = each(state_sorter, members(types)) if (waiting & depths.deep).any() else []
+    genes = np.unique(np.concatenate([sorter.classifier.genes for sorter in (by_type, *by_state) if sorter]))
+    wanted, shallow = waiting.copy(), []
+    if given_types is None and (waiting & ~depths.deep).any():
+        wanted[evenly(np.flatnonzero(~depths.placeable), _MOST_EMPTY)] = True
+    for chunk in tissue.chunks(wanted, genes):
+        if (deep := depths.deep[chunk.cells]).any():
+            place_deep(chunk, np.flatnonzero(deep))
+        shallow += [] if deep.all() else [chunk.subset(np.flatnonzero(~deep))]
+    if shallow:
+        cells, leaf[cells], confidence[cells] = place_shallow(shallow, waiting, data, leaves, type_of, given_types)
     return Placement(leaf, confidence)
 
 
-def _telling_genes(outcome: Outcome, cells: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    return outcome.data.genes[telling_genes(outcome.data, [cells[places] for places in members(labels)])]
-
-
-def _margins(fits: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """How much better each cell fits its own group than the best other."""
-    own = np.arange(fits.shape[1]) == labels[:, None]
-    return fits[np.arange(len(fits)), labels] - np.where(own, -np.inf, fits).max(1)
-
-
-def _sharpness(margins: np.ndarray) -> float:
-    """The factor that makes margins log odds. Scores are not normal, so the model alone is too sure."""
-    factors, margins = np.geomspace(0.02, 1, 30), margins[:: 1 + len(margins) // _MOST_TEMPERED_ON]
-    return float(factors[::-1][np.logaddexp(0, -factors[::-1, None] * margins).sum(1).argmin()])
+def _corrected(leaf: np.ndarray, type_of: np.ndarray, scores: np.ndarray, fits: np.ndarray) -> np.ndarray:
+    """Components weigh all genes alike, so they misplace some cells where a few strong genes part two types."""
+    moves = fits.max(1) - fits[np.arange(len(leaf)), type_of[leaf]] > _MISPLACED
+    moves &= (np.bincount(leaf, moves) < np.bincount(leaf) / 2)[leaf]
+    centres, corrected = group_means(scores, leaf), leaf.copy()
+    closeness = scores[moves] @ centres.T - (centres**2).sum(1) / 2
+    corrected[moves] = np.where(type_of == fits[moves].argmax(1)[:, None], closeness, -np.inf).argmax(1)
+    return corrected

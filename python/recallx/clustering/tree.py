@@ -19,10 +19,10 @@ type Leaves = frozenset[int]
 def tree_table(outcome: Outcome, clusters: Clusters, pairs: pd.DataFrame) -> pd.DataFrame:
     """A row for each node, after its parent's, with the test that parted it from its sibling."""
     row_of = {id(test): row for row, test in enumerate(outcome.comparisons)}
-    everything = frozenset(range(len(clusters.leaves)))
+    everything, first_cells = frozenset(range(len(clusters.leaves))), [cells[0] for cells in clusters.learnt]
     forks: dict[Leaves, tuple[list[Leaves], int]] = {}
     for split in outcome.splits:
-        left, right = (frozenset(np.unique(clusters.leaf[cells]).tolist()) for cells in split.branches)
+        left, right = (frozenset(np.flatnonzero(np.isin(first_cells, cells)).tolist()) for cells in split.branches)
         forks[left | right] = sorted([left, right], key=min), row_of[id(split.evidence)]
 
     def level(node: Leaves) -> str:

@@ -38,6 +38,8 @@ class View:
 
     def places(self, cells: np.ndarray) -> np.ndarray | None:
         """Where these cells of the whole lie here, if they all do."""
+        if len(cells) > len(self.cells) or cells[0] not in self.cells:
+            return None
         places = np.searchsorted(self.cells, cells).clip(max=len(self.cells) - 1)
         return places if (self.cells[places] == cells).all() else None
 

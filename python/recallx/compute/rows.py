@@ -56,7 +56,7 @@ class Rows(NamedTuple):
         return copy._shortened(copy.starts)
 
     def pooled(self, cells: np.ndarray, weights: np.ndarray, genes: int) -> np.ndarray:
-        """For each gene over these cells: its total, the weighted sums of values and of squares, and the cells with it."""
+        """Each gene's total over these cells, its weighted sum and sum of squares, and the cells that have it."""
         return _pooled(*self, cells.astype(np.int64, copy=False), weights, genes).T
 
     def without_repeats(self, genes: int) -> Rows:

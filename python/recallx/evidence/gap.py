@@ -44,7 +44,7 @@ class Gap:
     def is_discrete(self, link: float) -> bool:
         """Types that touch show no valley, but a bottleneck in the graph.
 
-        A long trajectory has weak links too, and so the sides must also lie further apart than any cut of one leaves them.
+        A long trajectory has weak links too, so the sides must also lie further apart than any cut of one leaves them.
         """
         return self.is_open or (link < _WEAK_LINK and self.separation > _CLEAR_SEPARATION)
 

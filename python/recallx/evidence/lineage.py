@@ -4,8 +4,8 @@ import numpy as np
 
 from ..preprocess.profiles import Profiles
 
-_PLAIN_FOLD, _LINEAGE_FOLD, _LEAST_DETECTION = 8, 4, 0.25
-_LEAST_PLAIN = 4
+PLAIN_FOLD, LINEAGE_FOLD, _LEAST_DETECTION = 8, 4, 0.25
+LEAST_PLAIN = 4
 _MOST_LACKING = 0.5
 
 
@@ -20,14 +20,12 @@ def other_lineages(first: Profiles, second: Profiles) -> np.ndarray:
     """
 
     def plain_on(own: Profiles, other: Profiles) -> np.ndarray:
-        return (
-            np.minimum(raised(own, other, _PLAIN_FOLD).sum(1), raised(other, own, _LINEAGE_FOLD).sum(1)) >= _LEAST_PLAIN
-        )
+        return np.minimum(raised(own, other, PLAIN_FOLD).sum(1), raised(other, own, LINEAGE_FOLD).sum(1)) >= LEAST_PLAIN
 
     return plain_on(first, second) | plain_on(second, first)
 
 
 def lacks_the_markers(guests: Profiles, hosts: Profiles, elsewhere: Profiles) -> bool:
-    """Whether `guests` lack most genes that tell `hosts` from their batches' other cells. Another chemistry loses few."""
-    markers = raised(hosts, elsewhere, _LINEAGE_FOLD) & (elsewhere.cells > 0)
-    return bool(markers.sum() >= _LEAST_PLAIN and raised(hosts, guests, _LINEAGE_FOLD)[markers].mean() >= _MOST_LACKING)
+    """Whether `guests` lack most genes that tell `hosts` from the cells `elsewhere`. Another chemistry loses few."""
+    markers = raised(hosts, elsewhere, LINEAGE_FOLD) & (elsewhere.cells > 0)
+    return bool(markers.sum() >= LEAST_PLAIN and raised(hosts, guests, LINEAGE_FOLD)[markers].mean() >= _MOST_LACKING)

@@ -53,7 +53,8 @@ def marker_tables(
             facts = {"paired": bulk.paired, "n_samples": bulk.n_samples}
         else:
             confounded = is_confounded(batch, labels == group)
-            plain, rates = ranks[group], rate_z(*(pooled if confounded else pools), data.library)
+            sides = pooled if confounded else pools
+            plain, rates = ranks[group], rate_z(sides[0], sides[1], data.library)
             support = support_for(data, first, second, test, test.n_top_genes) if test.redraw else Support(True)
             # Ranks are moved by depth and batch, and rates by a few outlying cells, so a marker needs both.
             z = (

@@ -22,7 +22,7 @@ from ..preprocess.thinning import matching_depths, thin, without_composition
 from .gap import PAIR_DIMS, agree, cut, discriminant, usable_dims
 
 SEVERAL_COPIES = 3  # one knockoff a gene cannot select fewer than 1 / q genes; three can select a third of that
-_LARGEST_PANEL, _PANEL_KNOCKOFFS, _MOST_COPIES = 500, 400, 10
+_LARGEST_PANEL, _KNOCKOFFS, _MOST_COPIES = 500, 5000, 10
 _LANCZOS_STEPS = 5  # enough for components that stand clear of the noise, which are all that a split needs
 _CONFOUNDED_BELOW = 0.25  # the share of the split seen within batches. A few misplaced cells can make up less.
 
@@ -157,6 +157,10 @@ def balanced(most: int, first: np.ndarray, second: np.ndarray) -> int:
     return min(most, max(100, 4 * min(len(first), len(second))))
 
 
-def copies_for_panel(genes: int) -> int:
-    """Knockoffs a gene. Two types may differ in only a few of a panel's genes, and then more knockoffs are needed."""
-    return 1 if genes > _LARGEST_PANEL else min(max(_PANEL_KNOCKOFFS // genes, SEVERAL_COPIES), _MOST_COPIES)
+def several_copies(genes: int) -> int:
+    """Knockoffs a gene, for a thorough test. A panel needs more, as two types may differ in only a few genes."""
+    return min(max(_KNOCKOFFS // genes, SEVERAL_COPIES), _MOST_COPIES)
+
+
+def few_copies(genes: int) -> int:
+    return 1 if genes > _LARGEST_PANEL else SEVERAL_COPIES

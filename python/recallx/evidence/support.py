@@ -11,7 +11,7 @@ from ..preprocess.labels import evenly
 from ..preprocess.variable_genes import locally_variable
 from .calibration import Calibration
 from .gap import discriminant
-from .pair import SEVERAL_COPIES, Pair, copies_for_panel
+from .pair import Pair, few_copies, several_copies
 from .rates import by_batch, rate_z
 from .verdict import pair_key
 
@@ -46,7 +46,6 @@ def support_for(
         return Support(False)
 
     def draw(most: int, copies: int) -> tuple[Support, float]:
-        copies = max(copies, copies_for_panel(len(genes)))
         pair = Pair.of(data, first, second, most, rng, genes)
         knockoffs = pair.knockoffs(calibration.null_method, copies, rng)
         position = discriminant(signal := pair.signal(knockoffs), pair.side)
@@ -64,12 +63,13 @@ def support_for(
         inflation = max(np.median(np.abs(z[len(genes) :])) / _NORMAL_MEDIAN, 1) if not np.ptp(pair.batch) else 1
         return Support(real, inflation, given, redrawn), (side & pair.side).sum() / pair.side.sum()
 
-    quick, agreement = draw(_FEW_A_SIDE, 1)
+    quick, agreement = draw(_FEW_A_SIDE, few_copies(len(genes)))
     if quick.real and agreement >= _PLAIN_AGREEMENT:
         return Support(True)
-    draws = [draw(most, SEVERAL_COPIES)[0] for _ in range(_DRAWS)]
-    means = (np.mean([getattr(own, part) for own in draws], axis=0) for part in ("inflation", "given", "redrawn"))
-    return Support(sum(own.real for own in draws) > _DRAWS / 2, *means)
+    draws = [draw(most, several_copies(len(genes)))[0] for _ in range(_DRAWS)]
+    given, redrawn = np.mean([[own.given, own.redrawn] for own in draws], axis=0)
+    inflation = sum(own.inflation for own in draws) / _DRAWS
+    return Support(sum(own.real for own in draws) > _DRAWS / 2, inflation, given, redrawn)
 
 
 def _explains(components: int, position: np.ndarray, side: np.ndarray) -> bool:

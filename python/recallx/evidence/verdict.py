@@ -1,7 +1,7 @@
 """The verdict on a pair of clusters: distinct, gradient, noise or confounded."""
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -11,11 +11,11 @@ from ..preprocess.profiles import Profiles
 from .calibration import Calibration
 from .gap import Gap, measure_gap
 from .lineage import other_lineages
-from .pair import SEVERAL_COPIES, Pair, balanced, copies_for_panel
+from .pair import Pair, balanced, few_copies, several_copies
 
 LEAST_TESTED = 10
 # Cells a side, and knockoffs a gene. Most pairs pass the first, and only one that fails goes on to the next.
-_QUICK, _FULL, _THOROUGH = (100, 1), (500, 1), (1000, SEVERAL_COPIES)
+_QUICK, _FULL, _THOROUGH = (100, few_copies), (500, few_copies), (1000, several_copies)
 
 type Fingerprint = tuple[int, int]
 
@@ -35,7 +35,7 @@ class Comparison:
     genes: np.ndarray  # of the object's genes
     markers: Filtered
     verdict: str
-    gap: Gap = Gap()
+    gap: Gap = field(default_factory=Gap)
     link: float = np.nan
     confounded: bool = False
 
@@ -84,8 +84,8 @@ def _knockoff_test(
 ) -> tuple[Filtered, bool]:
     """The first test that finds markers, or the last, and whether the groups lie in different batches."""
     largest, tried = max(map(len, groups)), []
-    for most, copies in (_QUICK, _FULL, _THOROUGH)[: 2 + thorough]:
-        copies = max(copies, copies_for_panel(len(data.genes)))
+    for most, copies_for in (_QUICK, _FULL, _THOROUGH)[: 2 + thorough]:
+        copies = copies_for(len(data.genes))
         if (effort := (min(balanced(most, *groups), largest), copies)) in tried:
             continue
         tried.append(effort)

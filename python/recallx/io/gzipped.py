@@ -40,4 +40,6 @@ class _Gzipped:
             return self._vector[first : first + self._length]
         size = self.dtype.itemsize
         raw = np.frombuffer(isal_zlib.decompress(packed, bufsize=self._length * size), np.uint8)
-        return (np.column_stack(raw.reshape(size, -1)) if self._shuffled else raw).view(self.dtype).reshape(self._length)
+        return (
+            (np.column_stack(raw.reshape(size, -1)) if self._shuffled else raw).view(self.dtype).reshape(self._length)
+        )

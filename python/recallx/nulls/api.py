@@ -14,6 +14,7 @@ from ..data.selection import LEAST_CELLS, gene_names
 from ..data.sources import find_counts
 from ..data.values import Fault, first_fault
 from ..errors import InputError, check_between, check_choice, check_whole
+from ..io.matrices import opened
 from ..preprocess.variable_genes import select_genes
 from .design import Design
 from .marginals import Marginals, fit_marginals
@@ -114,7 +115,7 @@ def make_knockoffs(
     """
     check_choice("null_method", null_method, NULL_METHODS)
     check_whole("seed", seed, 0)
-    with running(n_jobs, verbose):
+    with running(n_jobs, verbose), opened(adata) as adata:
         data = select_genes(counts := find_counts(adata, layer, least_cells=LEAST_CELLS), n_top_genes)
         null = published_null(data.by_gene(), null_method, data.batch)
         knockoffs = by_cell(null.draw(np.random.default_rng(seed)))

@@ -17,9 +17,11 @@ def members(labels: np.ndarray) -> list[np.ndarray]:
     return [group.copy() for group in np.split(order, np.bincount(labels).cumsum()[:-1])]
 
 
-def membership(labels: np.ndarray) -> sp.csr_array:
+def membership(labels: np.ndarray, groups: int | None = None) -> sp.csr_array:
     """Cells by groups, with a 1 for each cell's group."""
-    return sp.csr_array((np.ones(len(labels)), labels, np.arange(len(labels) + 1)), (len(labels), labels.max() + 1))
+    return sp.csr_array(
+        (np.ones(len(labels)), labels, np.arange(len(labels) + 1)), (len(labels), groups or labels.max() + 1)
+    )
 
 
 def indicators(labels: np.ndarray) -> np.ndarray:

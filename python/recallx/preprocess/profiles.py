@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..compute.threads import each
 from ..data.selection import Selection
@@ -26,9 +27,9 @@ class Profiles:
         def pooled(cells: np.ndarray) -> np.ndarray:
             return data.rows.pooled(cells, 1 / data.library[cells], len(data.genes)).astype(np.float32)
 
-        sums = np.stack(each(pooled, groups), axis=1)
+        counts, relative, squares, detected = np.stack(each(pooled, groups), axis=1)
         sizes = np.array([[len(cells), data.library[cells].sum()] for cells in groups], np.float32)
-        return cls(*sums, sizes[:, :1], sizes[:, 1:])
+        return cls(counts, relative, squares, detected, sizes[:, :1], sizes[:, 1:])
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -43,7 +44,22 @@ class Profiles:
     def _parts(self) -> tuple[np.ndarray, ...]:
         return self.counts, self.relative, self.squares, self.detected, self.cells, self.library
 
-    def standing_for(self, cells: Sequence[int]) -> Profiles:
+    def of_genes(self, kept: np.ndarray) -> Profiles:
+        """As if there were no others."""
+        counts, relative, squares, detected = (part[:, kept] for part in self._parts[:4])
+        library = counts.sum(1, keepdims=True)
+        scale = self.library / library.clip(1)
+        return Profiles(counts, relative * scale, squares * scale, detected, self.cells, library)
+
+    def mixed(self, shares: np.ndarray) -> Profiles:
+        """One pool, to which each group gives this share of the cells."""
+        weights = shares * (shares @ self.cells[:, 0]) / self.cells[:, 0]
+        return Profiles(*((weights @ part)[None].astype(np.float32) for part in self._parts))
+
+    def beside(self, other: Profiles) -> Profiles:
+        return Profiles(*map(np.vstack, zip(self._parts, other._parts, strict=True)))
+
+    def standing_for(self, cells: ArrayLike) -> Profiles:
         """Pools of samples, scaled up to groups of so many cells."""
         factors = np.array(cells, np.float32)[:, None] / self.cells
         return Profiles(*(part * factors for part in self._parts))

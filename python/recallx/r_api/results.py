@@ -7,14 +7,17 @@ import pandas as pd
 
 def as_plain(value: Any) -> Any:
     """By the name of its class, since importing every class would slow R's first call."""
-    convert = {"ClusterResult": _clustering, "Evaluation": _evaluation, "ExpansionModel": _model}.get(
-        type(value).__name__
-    )
+    convert = {
+        "ClusterResult": _clustering,
+        "Mapping": _clustering,
+        "Evaluation": _evaluation,
+        "ExpansionModel": _model,
+    }.get(type(value).__name__)
     return convert(value) if convert else value
 
 
 def _clustering(result: Any) -> dict[str, Any]:
-    return {"columns": result.columns(), "record": result.record(), "description": repr(result)}
+    return {"columns": result.columns(), "record": result.record()}
 
 
 def _evaluation(evaluation: Any) -> dict[str, Any]:
@@ -44,3 +47,9 @@ def stability(adata: Any, key: str, **options: Any) -> pd.Series:
     from ..clustering.stability import cluster_stability
 
     return cluster_stability(adata, key, **options)["stability"]
+
+
+def save_reference(adata: Any, groupby: str, path: str, overwrite: bool, n_jobs: int | None, verbose: bool) -> None:
+    from ..studies.reference import make_reference
+
+    make_reference(adata, groupby, n_jobs=n_jobs, verbose=verbose).save(path, overwrite=overwrite)

@@ -40,7 +40,7 @@ def write_report(
         raise InputError(f'"{path}" exists. Give another `path`, or use `overwrite=True`.')
     with opened(adata) as adata:
         shown, settings, notes = [], {}, []
-        predicted = PREDICTION in adata.obs.columns and PREDICTION in adata.uns
+        predicted = PREDICTION in adata.uns and PREDICTION in adata.obs.columns
         if key in adata.obs.columns or not predicted:
             result = ClusterResult.from_anndata(adata, key)
             shown, settings, notes = (

@@ -10,6 +10,7 @@ import pandas as pd
 from ..clustering.figures import sample_shares
 from ..clustering.layout import cell_points
 from ..clustering.result import ClusterResult
+from ..errors import InputError, warn
 from ..pl import clusters as plot
 from ..pl import diagnostics
 from ..progress import counted
@@ -92,12 +93,16 @@ def cluster_section(
 def _of_cells(
     result: ClusterResult, adata: Any, sample_key: str | None, basis: str | None
 ) -> dict[str, Callable[..., Any]]:
-    points, states = cell_points(result, adata, basis), len(result.clusters) > result.n_clusters
-    captions = {"type": "The cells, by type."} | ({"state": "The cells, by state."} if states else {})
+    plots, captions = dict[str, Callable[..., Any]](), {"type": "The cells, by type."}
+    captions |= {"state": "The cells, by state."} if len(result.clusters) > result.n_clusters else {}
     captions |= {"confidence": "How firmly each cell belongs to its type."} if result.confidence.notna().any() else {}
-    plots: dict[str, Callable[..., Any]] = {
-        text: partial(plot.draw_cells, points, color) for color, text in captions.items()
-    }
+    try:
+        points = cell_points(result, adata, basis)
+        plots |= {text: partial(plot.draw_cells, points, color) for color, text in captions.items()}
+    except InputError as fault:  # an object may have shed its counts
+        if basis is not None:
+            raise
+        warn(f"The report does not show the cells. {fault}")
     columns = [
         name
         for name in (*np.atleast_1d(result.settings.get("batch_key", [])), *_USUAL_SAMPLES)

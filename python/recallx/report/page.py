@@ -66,5 +66,5 @@ def _cell(value: Any) -> str:
     if pd.isna(value):
         return ""
     if isinstance(value, float | np.floating):
-        return f"{value:,.0f}" if 1000 <= abs(value) < np.inf else f"{value:.3g}"
+        return f"{value:,.0f}" if 1000 <= abs(float(value)) < np.inf else f"{value:.3g}"
     return str(value)

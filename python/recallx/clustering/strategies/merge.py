@@ -16,7 +16,7 @@ from ..refine import settled, without_guests, without_strays
 from ..settings import USUAL_RESOLUTION, Settings
 from ..views import View, whole_view
 
-_FINE_RESOLUTION = 3.0  # types are merged from pieces, so no piece should straddle two
+FINE_RESOLUTION = 3.0  # types are merged from pieces, so no piece should straddle two
 _SOUGHT_LINK = 0.7  # a boundary that was sought for its weak link has about this share of an unbiased one's
 
 
@@ -30,10 +30,10 @@ def cluster_by_merging(tissue: Tissue, settings: Settings) -> Outcome:
         say(f"{step.capitalize()}: {counted(len(groups), 'cluster')}.")
         return groups
 
-    start = settings.start(USUAL_RESOLUTION if settings.keep_gradients else _FINE_RESOLUTION)
+    start = settings.start(USUAL_RESOLUTION if settings.keep_gradients else FINE_RESOLUTION)
     propose = partitioner(whole.directions, whole.graph, settings.algorithm, np.random.default_rng(settings.seed))
     groups = reached("proposed", members(propose(start)))
-    groups = reached("merged", _settled(groups if settings.keep_gradients else _discrete(groups, whole), whole))
+    groups = reached("merged", (_settled if settings.keep_gradients else discrete_groups)(groups, whole))
     groups = reached("looked inside", explorer.with_hidden_types(without_guests(groups, data)))
     judge = Judge(explorer.views, settings, as_types=True)
     types = confirm(groups, judge, WITH_GRADIENTS if settings.keep_gradients else AS_TYPES)
@@ -48,14 +48,15 @@ def cluster_by_merging(tissue: Tissue, settings: Settings) -> Outcome:
         [comparison for level in (types, *states) for comparison in level.comparisons],
         history_of(steps),
         {settings.level_name: start, "dims": dims + 1},
+        movable=True,
     )
 
 
-def _discrete(groups: list[np.ndarray], whole: View) -> list[np.ndarray]:
+def discrete_groups(pieces: list[np.ndarray], whole: View) -> list[np.ndarray]:
     def keeps_apart(first: np.ndarray, second: np.ndarray, link: float) -> bool:
         return gap_between(whole.points, first, second).is_discrete(link / _SOUGHT_LINK)
 
-    return merge_linked(groups, whole.graph, keeps_apart)
+    return _settled(merge_linked(pieces, whole.graph, keeps_apart), whole)
 
 
 def _settled(groups: list[np.ndarray], whole: View) -> list[np.ndarray]:
