@@ -194,3 +194,13 @@ def test_numbers_are_read_as_each_country_writes_them(text, values):
 def test_a_number_with_two_readings_stays_text(text):
     with pytest.warns(RecallxWarning, match="thousands or decimals"):
         assert typed(pd.Series([text, "31"], dtype=object)).tolist() == [text, "31"]
+
+
+def test_typeset_numbers_are_numbers():
+    assert list(typed(pd.Series(["\N{MINUS SIGN}1.5", "\N{FULLWIDTH DIGIT TWO}"]))) == [-1.5, 2]
+
+
+@pytest.mark.parametrize("stray", ["(1.25)", "1.25-", "about 0.5", "<0.1", "#DIV/0!", "12 mg"])
+def test_a_measurement_that_must_stay_text_is_remarked_on(stray):
+    with pytest.warns(RecallxWarning, match="read as text"):
+        assert list(typed(pd.Series(["0.5", "3", stray]))) == ["0.5", "3", stray]

@@ -9,6 +9,7 @@ _TRUTH = {"true": True, "false": False}
 # Numbers with a decimal point, and with a decimal comma. Each may group its thousands.
 _WITH_POINT = r"[-+]?(([1-9]\d{0,2}([,\s]\d{3})+|\d+)(\.\d*)?|\.\d+)([eE][-+]?\d+)?|[-+]?[iI]nf"
 _WITH_COMMA = r"[-+]?([1-9]\d{0,2}([.\s]\d{3})+|\d+)(,\d+)?([eE][-+]?\d+)?"
+_NEARLY_A_NUMBER = r"#.*|\([\d.,]+\)|[\d.,]+\s*[-%?*]|([<>~]|\w+\s)\s*[\d.,]+|[\d.,]+\s\w+"
 
 
 def typed(column: pd.Series) -> pd.Series:
@@ -18,7 +19,7 @@ def typed(column: pd.Series) -> pd.Series:
     given = text[~text.str.lower().isin(MISSING)]
     if len(given) and given.str.lower().isin(_TRUTH).all():
         values = given.str.lower().map(_TRUTH).astype("boolean")
-    elif (numbers := _numbers(given, column.name)) is not None:
+    elif (numbers := _numbers(given.str.normalize("NFKC").str.replace("\N{MINUS SIGN}", "-"), column.name)) is not None:
         values = numbers
     else:
         values = text.astype("category")
@@ -32,7 +33,10 @@ def _numbers(given: pd.Series, name: object) -> pd.Series | None:
         readings.append(pd.to_numeric(given.str.replace(r"[,\s]", "", regex=True)))
     if given.str.fullmatch(_WITH_COMMA).all():
         readings.append(pd.to_numeric(given.str.replace(r"[.\s]", "", regex=True).str.replace(",", ".")))
-    if not readings or given.str.match(r"0\d").any() or not readings[0].is_unique:
+    if not readings:
+        _remark_on_strays(given, name)
+        return None
+    if given.str.match(r"0\d").any() or not readings[0].is_unique:
         return None
     unclear = given[readings[0] != readings[-1]]
     # Three decimals throughout are a measurement. Among whole numbers, they may as well be thousands.
@@ -43,3 +47,10 @@ def _numbers(given: pd.Series, name: object) -> pd.Series | None:
         )
         return None
     return readings[0]
+
+
+def _remark_on_strays(given: pd.Series, name: object) -> None:
+    """As text, a measurement would count as so many groups."""
+    strays = given[~given.str.fullmatch(f"{_WITH_POINT}|{_WITH_COMMA}")]
+    if 0 < len(strays) <= len(given) / 2 and strays.str.fullmatch(_NEARLY_A_NUMBER).all():
+        warn(f'The column "{name}" is read as text, because of {listing(strays, 2)}. Write numbers as 12 or -1.5.')

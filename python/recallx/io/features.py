@@ -38,7 +38,8 @@ def are_genes(var: pd.DataFrame) -> np.ndarray:
             genes = np.array([bool(_GENE_KIND.fullmatch(_plain(kind))) for kind in kinds], bool)
             others = np.array([bool(_OTHER_KIND.fullmatch(_plain(kind))) for kind in kinds], bool)
             if genes.any() or others.any():
-                return np.append(genes if genes.any() else ~others, True)[codes]
+                blank = np.asarray(kinds, object) == ""
+                return np.append(genes | blank if genes.any() else ~others, True)[codes]
     return _named_as_genes(var.index.astype(str).to_numpy(object, na_value=""))
 
 

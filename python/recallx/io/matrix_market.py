@@ -1,5 +1,6 @@
 """A .mtx file with its lists of cells and genes, as Cell Ranger, STARsolo, kallisto and Parse write them."""
 
+import itertools
 import re
 from functools import partial
 from pathlib import Path
@@ -8,6 +9,7 @@ import anndata as ad
 import pandas as pd
 import scipy.io
 import scipy.sparse as sp
+from pandas.io.common import get_handle
 
 from ..errors import InputError
 from ..genes.identifiers import ENSEMBL_ID
@@ -69,7 +71,7 @@ def read_matrix_market(path: Path) -> ad.AnnData:
         return adata
     lists = {part: _read_list(file, counts.shape) for part, file in files.items()}
     barcodes, features = lists["cells"][0], lists["genes"]
-    kinds = next((features.pop(at) for at in range(len(features)) if features[at].iloc[0] in TENX_KINDS), None)
+    kinds = next((features.pop(at) for at in range(len(features)) if features[at].isin(TENX_KINDS).any()), None)
     ids, symbols = features[0], [*lists.get("symbols", ()), *features[1:], features[0]][0]
     if ENSEMBL_ID.match(symbols.iloc[0]) and not ENSEMBL_ID.match(ids.iloc[0]):
         ids, symbols = symbols, ids
@@ -81,7 +83,9 @@ def read_matrix_market(path: Path) -> ad.AnnData:
 
 def _read_list(path: Path, lengths: tuple[int, ...]) -> list[pd.Series]:
     """Its columns, without the header and the row numbers that R and pandas add."""
-    separator = "," if ".csv" in path.name.lower() else "\t"
+    with get_handle(path, "r", encoding="utf-8-sig", compression="infer") as opened:
+        top = "".join(itertools.islice(opened.handle, 2))
+    separator = next((mark for mark in "\t,;" if mark in top), " " if re.search(r'" "|ENS\w+ ', top) else "\t")
     read = partial(pd.read_csv, path, sep=separator, header=None, dtype=str, na_filter=False, encoding="utf-8-sig")
     first = read(nrows=1).iloc[0]
     table = read(skiprows=int(bool(_HEADER.fullmatch(first[0]))))
