@@ -73,6 +73,8 @@ decode_table <- function(value) {
   if (length(rows)) {
     rownames(table) <- make.unique(rows)
   }
-  attributes(table) <- c(attributes(table), from_core(value$attributes))
+  for (name in names(value$attributes)) { # `attributes<-` would turn row numbers into names
+    attr(table, name) <- from_core(value$attributes[[name]])
+  }
   table
 }

@@ -18,6 +18,10 @@ JOBS = [
     ("find_clusters_countsplit", "FindClustersCountsplit", "cluster"),
     ("check_clusters", "CheckClusters", "check"),
     ("find_markers", "FindMarkersRecall", "markers"),
+    ("find_all_markers", "FindAllMarkersRecall", "markers"),
+    ("cut_clusters", "CutClusters", "cut"),
+    ("cluster_stability", "ClusterStability", None),
+    ("map_cells", "MapCells", "map"),
     ("make_knockoffs", "MakeKnockoffs", None),
     ("predict_expansion", "PredictExpansion", "predict"),
     ("label_expansion", "LabelExpansion", "label"),
@@ -27,6 +31,10 @@ JOBS = [
     ("evaluate_expansion", "EvaluateExpansion", "evaluate"),
 ]
 R_NAMES = {"n_jobs": "cores", "layer": "assay", "use_rep": "reduction", "batch_key": "batch", "reference": "ident.2"}
+R_NAMES |= {"groupby": "group.by", "only_positive": "only.pos", "min_pct": "min.pct"}
+R_NAMES |= {"min_log2_fold_change": "logfc.threshold"}
+# Dask has no R side, and R takes the identities where Python takes a column, and has no use for scanpy's ranking.
+UNLIKE = {"tune_expansion": {"client"}, "find_all_markers": {"groupby", "key_added"}}
 
 
 def command(line, folder):
@@ -37,15 +45,15 @@ def command(line, folder):
 def test_defaults_agree(r, python, r_name, verb):
     parameters = inspect.signature(getattr(recallx, python)).parameters.items()
     defaults = {name: given.default for name, given in parameters if given.default is not given.empty}
+    defaults = {name: default for name, default in defaults.items() if name not in UNLIKE.get(python, ())}
     in_r = r(f"lapply(Filter(Negate(is.symbol), as.list(formals({r_name}))), eval)")
     for name, default in defaults.items():
-        if name != "client":  # Dask has no R side
-            given = in_r[R_NAMES.get(name, name)]
-            assert (None if given is None else given[0]) == default, name
+        given = in_r["sample" if name == "sample_key" and "sample" in in_r else R_NAMES.get(name, name)]
+        assert (None if given is None else given[0]) == default, name
     if verb:
         options = {option.name: option.default for option in typer.main.get_command(app).commands[verb].params}
         # An option that defaults to None is not passed on.
-        for name in defaults.keys() - {"verbose", "client"} - ({"layer"} if verb == "label" else set()):
+        for name in defaults.keys() - {"verbose"} - ({"layer"} if verb == "label" else set()):
             assert options[name] in (None, defaults[name]), name
 
 

@@ -7,7 +7,7 @@ import typer
 
 from ..errors import InputError
 from ..version import __version__
-from . import clusters, compare, demo, expansion, markers, training
+from . import clusters, compare, demo, expansion, mapping, markers, training
 from .invocation import Command, with_shared_options
 from .wording import in_options
 
@@ -18,15 +18,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (
-    *clusters.COMMANDS,
-    markers.markers,
-    *expansion.COMMANDS,
-    *training.COMMANDS,
-    *compare.COMMANDS,
-    demo.demo,
-):
-    app.command(cls=Command)(with_shared_options(command))
+_PANELS = {
+    "Clusters": (*clusters.COMMANDS, markers.markers),
+    "Studies": (*compare.COMMANDS, mapping.map_cells, mapping.reference),
+    "Expansion": (*expansion.COMMANDS, *training.COMMANDS),
+    "Trying it out": (demo.demo,),
+}
+for panel, commands in _PANELS.items():
+    for command in commands:
+        name = "map" if command is mapping.map_cells else None
+        app.command(name, cls=Command, rich_help_panel=panel)(with_shared_options(command))
 
 
 def _show_version(asked: bool) -> None:

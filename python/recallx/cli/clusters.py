@@ -181,7 +181,8 @@ def _finish(this: Job, result: Any) -> None:
 
 
 def _write_record(this: Job, result: Any) -> None:
-    this.write_tables({name: getattr(result, name) for name in ("clusters", "tree", "pairs", "markers", "history")})
+    this.write_tables({"clusters": result.clusters.rename_axis("cluster")})  # R keeps no name for its row names
+    this.write_tables({name: getattr(result, name) for name in ("tree", "pairs", "markers", "history")})
 
 
 COMMANDS = (cluster, check, cut, report)

@@ -11,7 +11,9 @@ _NULLABLE = {"integer": pd.arrays.IntegerArray, "logical": pd.arrays.BooleanArra
 def to_r(value: Any) -> Any:
     if isinstance(value, pd.DataFrame):
         columns = [_encode(value.iloc[:, at]) for at in range(value.shape[1])]
-        rows = None if isinstance(value.index, pd.RangeIndex) else _text(value.index)
+        # A file keeps a RangeIndex as plain numbers.
+        numbered = isinstance(value.index, pd.RangeIndex) or value.index.equals(pd.RangeIndex(len(value)))
+        rows = None if numbered else _text(value.index)
         table = {"names": _text(value.columns), "columns": columns, "rows": rows, "attributes": to_r(value.attrs)}
         return {".type": "table", **table}
     if isinstance(value, pd.Series):
