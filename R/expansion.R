@@ -31,7 +31,8 @@ PredictExpansion <- function(seurat_obj, model = "gene_sets", cells = NULL, iden
   from_file <- is.character(seurat_obj)
   if (!from_file) {
     seurat_obj <- current_object(seurat_obj)
-    check_writable(seurat_obj, call_core("columns_written", of = "predict_expansion", key_added = key_added), "key_added")
+    columns <- call_core("columns_written", of = "predict_expansion", key_added = key_added)
+    check_writable(seurat_obj, columns, "key_added")
   }
   cells <- chosen_cells(seurat_obj, cells, idents)
   if (!is.null(device) && !identical(device, "cpu")) {

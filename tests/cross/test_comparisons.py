@@ -24,7 +24,7 @@ df <- fits[8, 1]
 expected <- 1 / sqrt(fits[7, ] * (1 - fits[7, ]))
 z <- log(fits[6, ] / expected) - digamma(df / 2) + log(df / 2)
 gap <- function(d0) trigamma(d0 / 2) + trigamma(df / 2) - var(z)
-d0 <- if (gap(df) >= 0) df else uniroot(gap, c(1e-3, df), tol = 1e-12)$root
+d0 <- if (gap(2 * df) >= 0) 2 * df else uniroot(gap, c(1e-3, 2 * df), tol = 1e-12)$root
 drawn <- (d0 * expected * exp(mean(z) + digamma(d0 / 2) - log(d0 / 2)) + df * fits[6, ]) / (d0 + df)
 p <- 2 * pt(-abs(fits[1, ] / fits[2, ]) * sqrt(fits[6, ] / drawn), df + d0 / 2)
 write.csv(data.frame(odds_ratio = exp(fits[1, ]), p_adjusted = p.adjust(p, "BH")), "lm_conditions.csv")

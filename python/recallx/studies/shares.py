@@ -15,6 +15,7 @@ from ..errors import InputError, listing
 from .design import Design
 
 _LEAST_TO_MODERATE = 4  # clusters. The shares of fewer say much the same thing, as they add up to 1.
+_MOST_PRIOR = 2
 _NO_VARIANCE = 1e-12
 
 
@@ -92,9 +93,8 @@ def _fit(log_odds: pd.Series, replicates: pd.DataFrame, paired: bool, covariates
 def _moderated(fits: list[_Fit]) -> list[_Fit]:
     """Each variance drawn towards the others' by empirical Bayes (Smyth 2004). The fits share one design.
 
-    limma's own rule, made for thousands of genes, finds a difference in up to 9% of studies that have none. So here
-    rare clusters are expected to vary more, the prior is worth at most the data, and only half of it adds to the
-    degrees of freedom, since it was itself estimated from a few clusters.
+    limma's own rule is made for thousands of genes. Here rare clusters are expected to vary more, the prior is worth at
+    most twice the data, and only half of it adds to the degrees of freedom, as it was estimated from a few clusters.
     """
     df, shares = fits[0].df, np.array([fit.typical_share for fit in fits])
     expected = 1 / np.sqrt(shares * (1 - shares))
@@ -102,7 +102,8 @@ def _moderated(fits: list[_Fit]) -> list[_Fit]:
     variances = np.maximum(variances, max(1e-5 * np.median(variances), _NO_VARIANCE**2))
     logs = np.log(variances) - digamma(df / 2) + np.log(df / 2)
     excess = logs.var(ddof=1) - polygamma(1, df / 2)
-    prior_df = df if excess <= polygamma(1, df / 2) else brentq(lambda x: polygamma(1, x / 2) - excess, 1e-3, df)
+    most = _MOST_PRIOR * df
+    prior_df = most if excess <= polygamma(1, most / 2) else brentq(lambda x: polygamma(1, x / 2) - excess, 1e-3, most)
     prior = np.exp(logs.mean() + digamma(prior_df / 2) - np.log(prior_df / 2))
     drawn = expected * (prior_df * prior + df * variances) / (prior_df + df)
     return [replace(fit, variance=own, df=df + prior_df / 2) for fit, own in zip(fits, drawn, strict=True)]
