@@ -214,8 +214,10 @@ def test_labels_alone_are_summarised_and_one_sample_is_no_group(cohort):
 def test_prediction_imports_neither_training_nor_its_libraries(request):
     code = f"""
 import pathlib, sys, recallx
-for model in pathlib.Path({str(request.path.parents[1] / "data" / "models")!r}).glob("v*/*/"):
+data = pathlib.Path({str(request.path.parents[1] / "data")!r})
+for model in ["gene_sets", *data.glob("models/v*/*/")]:
     recallx.predict_expansion(recallx.simulate_t_cells(50, 100), model, verbose=False)
+recallx.explain_expansion(data / "scxpand/query.h5ad", data / "scxpand/models/lightgbm", verbose=False)
 print({{"torch", "lightgbm", "sklearn", "recallx.expansion.training"}} & set(sys.modules))
 recallx.train_expansion(recallx.simulate_t_cells(300, 100), verbose=False)
 print(bool({{"torch", "lightgbm"}} & set(sys.modules)))"""

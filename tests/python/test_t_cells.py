@@ -67,6 +67,12 @@ def test_markers_are_found_under_any_names_that_a_model_was_trained_on(rename):
     assert (scored == adata.obs["expansion"].notna()).mean() > 0.97
 
 
+def test_one_marker_is_enough_for_a_panel():
+    adata = recallx.simulate_t_cells(600, 150, other_cells=0.3)
+    panel = adata[:, ~adata.var_names.isin(T_CELL.split()) | (adata.var_names == "CD3E")].copy()
+    assert (probability(panel, "baseline").notna() == adata.obs["expansion"].notna()).mean() > 0.95
+
+
 def test_data_without_any_marker_need_a_choice_of_cells(cohort):
     bare = cohort[:, ~cohort.var_names.isin(T_CELL.split())].copy()
     with pytest.raises(recallx.InputError, match=r"none of the genes that mark T cells.*`cells`"):

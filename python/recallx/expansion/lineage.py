@@ -67,16 +67,18 @@ class Lineages:
         markers, self._members = _markers()
         self.can_tell = has_t_markers(ids)
         self.places = markers.get_indexer(pd.Index(ids, object)).astype(np.int32)
+        self._has_one_marker = self._members[np.unique(self.places[self.places >= 0]), _T].sum() == 1
 
     def evidence(self, rows: Rows, library: np.ndarray) -> np.ndarray:
         """Each cell's share of counts in each set, and whether that alone shows a T cell, or another lineage."""
         markers, found = rows.gathered(self.places, len(self._members)), np.empty(rows.cells, EVIDENCE)
         genes = np.minimum(markers, 1) @ self._members
         found["shares"] = shares = markers @ self._members / np.maximum(library, 1).astype(np.float32)[:, None]
-        found["t_counts"] = shares[:, _T] * library
+        found["t_counts"] = t_counts = markers @ self._members[:, _T]
         enough = np.maximum(_LEAD * shares[:, _T], _CLEAR_SHARE)
         found["is_other"] = ((genes[:, _OTHERS] >= 2) & (shares[:, _OTHERS] > enough[:, None])).any(axis=1)
-        clear = (genes[:, _T] >= 2) & (shares[:, _T] > _CLEAR_SHARE)
+        signs = t_counts if self._has_one_marker else genes[:, _T]  # a small panel may have only CD3E
+        clear = (signs >= 2) & (shares[:, _T] > _CLEAR_SHARE)
         faint_but_many = (genes[:, _T] >= 3) & (shares[:, _T] > _FAINT_SHARE)
         found["is_t"] = (clear | faint_but_many) & ~found["is_other"]
         return found
