@@ -12,6 +12,7 @@ from ..data.ownership import check_writable, write_columns
 from ..data.selection import LEAST_CELLS
 from ..data.sources import find_counts
 from ..errors import InputError, check_choice, noting_warnings
+from ..evidence.compiling import compiling
 from ..io.matrices import opened
 from ..progress import say
 from .assembly import assemble
@@ -276,7 +277,7 @@ def cut_clusters(
 def _cluster(
     adata: Any, layer: str | None, key: str, strategy: str, settings: Settings, groupby: str | None = None
 ) -> ClusterResult:
-    with noting_warnings() as warnings, opened(adata) as adata:
+    with compiling(), noting_warnings() as warnings, opened(adata) as adata:
         counts = find_counts(adata, layer, least_cells=LEAST_CELLS)
         check_writable(adata, [key], "key_added")
         check_writable(adata, [key + suffix for suffix in CELL_COLUMNS.values()], "key_added")

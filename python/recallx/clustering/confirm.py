@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from .views import View
 
 AS_TYPES = "distinct", "confounded", "untested"
 WITH_GRADIENTS = *AS_TYPES, "gradient"
-_MOST_POOLED = 1000
+_MOST_POOLED, _MUCH_CLOSER = 1000, 0.6
 
 
 class Split(NamedTuple):
@@ -69,7 +69,8 @@ def confirm(groups: list[np.ndarray], judge: Judge, passing: Collection[str], *,
         weights = edge_weights(view.graph, groups)
         distances = Profiles.of(view.data, [evenly(cells, _MOST_POOLED) for cells in groups]).distances()
         links, tree = links_of(weights), list(joins(weights, distances))
-        wanted = [*(join.closest for join in tree), *enumerate(distances.argmin(1)), *np.argwhere(links >= least_link)]
+        wanted = [*(join.closest for join in tree), *np.argwhere(links >= least_link)]
+        wanted += _much_closer(distances, wanted)
         pairs = sorted({_ordered(pair) for pair in wanted}, key=lambda pair: (-links[pair], distances[pair], pair))
         tests = each(lambda job: judge(*job), [(groups[a], groups[b], links[a, b]) for a, b in pairs])
         if not (failed := [pair for pair, test in zip(pairs, tests, strict=True) if test.verdict not in passing]):
@@ -77,6 +78,13 @@ def confirm(groups: list[np.ndarray], judge: Judge, passing: Collection[str], *,
             return Level(groups, splits_of(tree, cells, dict(zip(pairs, tests, strict=True))), tests)
         groups = _merged(groups, failed)
     return Level(groups, [], [])
+
+
+def _much_closer(distances: np.ndarray, tested: list[Any]) -> list[tuple[int, int]]:
+    """Each group with the most alike, if that is much closer than any that it is tested against."""
+    closest = np.full(len(distances), np.inf)
+    np.minimum.at(closest, np.ravel(tested), np.repeat(distances[*np.transpose(tested)], 2))
+    return [(own, other) for own, other in enumerate(distances.argmin(1)) if distances[own, other] < _MUCH_CLOSER * closest[own]]
 
 
 def splits_of(tree: Iterable[Join], cells: list[np.ndarray], tests: dict[tuple[int, int], Comparison]) -> list[Split]:

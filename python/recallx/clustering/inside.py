@@ -16,7 +16,7 @@ from .refine import settled
 from .settings import Settings
 from .views import View, local_view
 
-_STATE_RESOLUTION = 0.5
+_STATE_RESOLUTION, _STARTS = 0.5, 2
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Explorer:
         if len(cells) < 2 * LEAST_TESTED or (view := local_view(self.data, self.whole, cells)) is None:
             return None
         algorithm = "leiden" if self.settings.algorithm == "leiden" else "louvain"
-        labels = settled(partitioner(view.directions, view.graph, algorithm, rng)(_STATE_RESOLUTION), view.directions)
+        labels = settled(partitioner(view.directions, view.graph, algorithm, rng, _STARTS)(_STATE_RESOLUTION), view.directions)
         proposed = merge_linked(members(labels), view.graph, lambda a, b, _: min(len(a), len(b)) >= LEAST_TESTED)
         return Inside(view, proposed) if len(proposed) > 1 else None
 

@@ -10,6 +10,8 @@ import scipy.sparse as sp
 from .simd import WIDTH, add_scaled, load, store, zero_vector, zeros
 from .threads import each, even_spans, kernel, spans
 
+_JOINED_AT_ONCE = 1_000_000
+
 
 def with_values(matrix: sp.csc_array, values: np.ndarray) -> sp.csc_array:
     return sp.csc_array((values, matrix.indices, matrix.indptr), shape=matrix.shape)
@@ -64,11 +66,15 @@ def without_zeros(matrix: sp.csc_array) -> sp.csc_array:
 
 def joined(arrays: Sequence[np.ndarray]) -> np.ndarray:
     """`np.concatenate`. Touching new memory is most of its cost, and threads can share that."""
+    if len(arrays) == 1:
+        return arrays[0]
+    if sum(map(len, arrays)) < 2 * _JOINED_AT_ONCE:
+        return np.concatenate(arrays)
     starts = np.cumsum([0, *map(len, arrays)])
     whole = np.empty(starts[-1], arrays[0].dtype)
     each(
         lambda part: np.concatenate(arrays[part], out=whole[starts[part.start] : starts[part.stop]]),
-        even_spans(len(arrays), len(whole), grain=1_000_000),
+        even_spans(len(arrays), len(whole), grain=_JOINED_AT_ONCE),
     )
     return whole
 
@@ -80,6 +86,8 @@ def compressed(parts: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> tu
 
 
 def side_by_side(matrices: Sequence[sp.csc_array]) -> sp.csc_array:
+    if len(matrices) == 1:
+        return matrices[0]
     values, cells, indptr = compressed([(part.data, part.indices, np.diff(part.indptr)) for part in matrices])
     return sp.csc_array((values, cells, indptr), (matrices[0].shape[0], len(indptr) - 1))
 

@@ -15,9 +15,12 @@ from threadpoolctl import ThreadpoolController
 from ..errors import check_whole
 from ..progress import be_silent, talking
 
-kernel: Any = numba.njit(nogil=True, cache=True, error_model="numpy")
+_OPTIONS = {"nogil": True, "cache": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+kernel: Any = numba.njit(**_OPTIONS)
 # Sums of whole numbers are exact in any order, so the compiler may vectorise them.
-whole_number_kernel: Any = numba.njit(nogil=True, cache=True, error_model="numpy", fastmath={"reassoc"})
+whole_number_kernel: Any = numba.njit(**_OPTIONS, fastmath={"reassoc"})
+# For what only kernels call. Without a wrapper for Python, it compiles in half the time.
+inner: Any = numba.njit(**_OPTIONS | {"cache": False, "no_cpython_wrapper": True})
 
 _pool: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("pool", default=None)
 _blas = ThreadpoolController().select(user_api="blas")
@@ -84,5 +87,7 @@ def spans(length: int, size: int) -> list[slice]:
 
 def even_spans(length: int, work: int, *, grain: int = 200_000, most: int = 16) -> list[slice]:
     """Cut `length` items into a power of two of spans, each worth at least `grain` of the `work`."""
+    if work < 2 * grain and length:
+        return [slice(0, length)]
     parts = min(1 << max(int(work // grain).bit_length() - 1, 0), most)
     return spans(length, max(math.ceil(length / parts), 1))

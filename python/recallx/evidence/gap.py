@@ -1,10 +1,12 @@
 """Is there a gap between two groups of cells, or only a cut through one population?"""
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.special import bdtr
 
+from ..compute.threads import kernel
 from ..preprocess.labels import evenly
 
 PAIR_DIMS = 10
@@ -14,7 +16,9 @@ _P_AT_UNIT_SEPARATION, _DECADES_PER_SEPARATION, _MOST_VALLEY_P = 1e-4, 8, 0.005
 _SAME_SPLIT = 0.5  # the least correlation between two cuts
 _WEAK_LINK, _CLEAR_SEPARATION = 0.05, 1.05
 _MOST_A_SIDE = 1000  # a gap separates single cells, so more add time and no power
-BINS = 40
+BINS, _TAIL = 40, 200  # one cell in so many, at each end
+_BOUNDARIES = 101
+_WIDTHS, _STRETCHES = np.array([0.5, 1, 2, 4]), np.array([1.0, 2, 4, 8])  # of a peak, and of a valley over that
 _CHANCE_MARGIN = 0.2  # of the explained variance, over the root of the smaller side's cells
 
 
@@ -52,42 +56,66 @@ class Gap:
         """Each side's cells along the axis, in `BINS` bins that leave out the far tails."""
         if not len(self.position):
             return np.zeros((2, BINS))
-        sides = self.side, ~self.side
-        tails = np.array([np.quantile(self.position[own], [0.005, 0.995]) for own in sides])
-        limits = tails.min(), tails.max() + 1e-9
-        return np.array([np.histogram(self.position[own], BINS, limits, weights=self.weights[own])[0] for own in sides])
+        ordered = [np.sort(self.position[own]) for own in (self.side, ~self.side)]
+        low, high = min(own[len(own) // _TAIL] for own in ordered), max(own[-1 - len(own) // _TAIL] for own in ordered)
+        bins = np.floor((self.position - low) * (BINS / (high - low + 1e-9))).astype(int)
+        shown = (bins >= 0) & (bins < BINS)
+        return np.bincount((bins + BINS * ~self.side)[shown], self.weights[shown], 2 * BINS).reshape(2, BINS)
 
 
 def usable_dims(cells: int) -> int:
     return min(max(cells // _CELLS_PER_DIM, 2), PAIR_DIMS)
 
 
+def _centred(points: np.ndarray) -> np.ndarray:
+    points = points.astype(np.float64)
+    points -= np.full(len(points), 1 / len(points)) @ points
+    return points
+
+
 def leading_axes(points: np.ndarray) -> np.ndarray:
     """These cells' own top components within a wider embedding."""
-    centred = points - points.mean(0, dtype=np.float64)
-    return centred @ np.linalg.eigh(centred.T @ centred)[1][:, ::-1][:, : usable_dims(len(points))]
+    centred = _centred(points)
+    return centred @ np.linalg.eigh(centred.T @ centred)[1][:, : -1 - usable_dims(len(points)) : -1].copy()
 
 
 def discriminant(points: np.ndarray, side: np.ndarray) -> np.ndarray:
     """Positions along Fisher's axis, higher on `side`."""
-    centred = points - points.mean(0, dtype=np.float64)
-    return centred @ np.linalg.lstsq(centred.T @ centred, centred.T @ side, rcond=1e-10)[0]
+    centred = _centred(points)
+    products = centred.T @ centred
+    products.flat[:: len(products) + 1] += 1e-10 * products.trace() + 1e-200
+    return centred @ np.linalg.solve(products, side.astype(float) @ centred)
 
 
 def cut(position: np.ndarray, side: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The likelier side of each cell, under one normal for each side, with a single boundary between their means."""
-    between = np.linspace(position[~side].mean(), position[side].mean(), 101)
+    return position > _boundary(position, side, weights, np.zeros((2, 4)))
 
-    def log_density(own: np.ndarray) -> np.ndarray:
-        variance = position[own].var() + 1e-4 * position.var() + 1e-200
-        return np.log(weights[own].sum() / np.sqrt(variance)) - (between - position[own].mean()) ** 2 / (2 * variance)
 
-    return position > between[np.abs(log_density(side) - log_density(~side)).argmin()]
+@kernel
+def _boundary(position: np.ndarray, side: np.ndarray, weights: np.ndarray, sums: np.ndarray) -> float:
+    for cell in range(len(side)):
+        own = np.int64(side[cell])
+        sums[own, 0] += 1
+        sums[own, 1] += position[cell]
+        sums[own, 2] += position[cell] * position[cell]
+        sums[own, 3] += weights[cell]
+    floor = 1e-4 * (sums[0, 2] + sums[1, 2]) / len(side) + 1e-200
+    low, high = sums[0, 1] / sums[0, 0], sums[1, 1] / sums[1, 0]
+    of_low, of_high = sums[0, 2] / sums[0, 0] - low * low + floor, sums[1, 2] / sums[1, 0] - high * high + floor
+    log_odds, best, closest = math.log(sums[1, 3] / sums[0, 3]) + math.log(of_low / of_high) / 2, low, math.inf
+    for step in range(_BOUNDARIES):
+        at = low + (high - low) * step / (_BOUNDARIES - 1)
+        lead = abs(log_odds + (at - low) ** 2 / (2 * of_low) - (at - high) ** 2 / (2 * of_high))
+        if lead < closest:
+            best, closest = at, lead
+    return best
 
 
 def agree(side: np.ndarray, redrawn: np.ndarray) -> bool:
     """Whether two cuts are the same split, give or take cells near the boundary."""
-    return bool(redrawn.any() and not redrawn.all() and np.corrcoef(side, redrawn)[0, 1] > _SAME_SPLIT)
+    first, second, both = (int(np.count_nonzero(own)) / len(side) for own in (side, redrawn, side & redrawn))
+    return both - first * second > _SAME_SPLIT * math.sqrt(first * (1 - first) * second * (1 - second))
 
 
 def measure_gap(points: np.ndarray, side: np.ndarray, weights: np.ndarray | None = None) -> Gap:
@@ -96,13 +124,13 @@ def measure_gap(points: np.ndarray, side: np.ndarray, weights: np.ndarray | None
     position = discriminant(points, side)
     if not agree(side, redrawn := cut(position, side, weights)):
         return Gap(position=position, side=side, weights=weights)
-    moments = np.cov(position, redrawn, aweights=weights)
-    share = np.average(redrawn, weights=weights)
-    smaller, cells = (share, redrawn.sum()) if share < 0.5 else (1 - share, (~redrawn).sum())
+    chances = weights / weights.sum()
+    share, centred = float(chances @ redrawn), position - chances @ position
+    smaller, cells = (share, np.count_nonzero(redrawn)) if share < 0.5 else (1 - share, np.count_nonzero(~redrawn))
     # What a cut at this share explains of one population.
     of_uniform, of_exponential = 3 * smaller * (1 - smaller), smaller * np.log(smaller) ** 2 / (1 - smaller)
     most = max(of_uniform, of_exponential) + _CHANCE_MARGIN / np.sqrt(cells)
-    explained = moments[0, 1] ** 2 / (moments[0, 0] * moments[1, 1])
+    explained = ((chances * centred) @ redrawn) ** 2 / ((chances * centred) @ centred * share * (1 - share))
     return Gap(float(explained / most), *_valley(position, redrawn, weights), position, side, weights)
 
 
@@ -117,24 +145,46 @@ def gap_between(points: np.ndarray, first: np.ndarray, second: np.ndarray) -> Ga
 def _valley(position: np.ndarray, side: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
     """The depth and the binomial p-value of the clearest valley, over peaks and valleys of several widths."""
     order = np.argsort(position, kind="stable")
-    ordered, mass, low = position[order], np.append(0, weights[order].cumsum()), np.count_nonzero(~side)
-    found = []
-    for width in max(_shortest_half(ordered[:low]), _shortest_half(ordered[low:]), 1e-9) * np.array([0.5, 1, 2, 4]):
-        ends = np.searchsorted(ordered, ordered + width, "right")
-        ends[:low] = ends[:low].clip(max=low)
-        within = mass[ends] - mass[:-1]
-        left, right = within[:low].argmax(), low + within[low:].argmax()
-        lower = min(left, right, key=within.__getitem__)
-        peak, unit = within[lower], weights[order[lower]]
-        for stretch in (1, 2, 4, 8):
-            # Windows open just after a cell. Stretched ones must fit between the peaks.
-            ends = np.searchsorted(ordered, ordered[left:right] + width * stretch, "right")
-            valleys = (mass[ends] - mass[left + 1 : right + 1])[(ends <= right) | (stretch == 1)]
-            if len(valleys):
-                inside, total = round(valleys.min() / unit), round((valleys.min() + peak) / unit)
-                found.append((bdtr(inside, total, stretch / (1 + stretch)), valleys.min() / stretch / peak))
-    p, depth = min(found)
-    return float(depth), float(p)
+    ordered, low = position[order], len(side) - np.count_nonzero(side)
+    widths = max(_shortest_half(ordered[:low]), _shortest_half(ordered[low:]), 1e-9) * _WIDTHS
+    peaks, valleys = np.zeros((len(widths), 2)), np.full((len(widths), len(_STRETCHES)), np.inf)
+    _peaks_and_valleys(ordered, np.append(0, weights[order].cumsum()), low, widths, _STRETCHES, peaks, valleys)
+    width, stretch = np.nonzero(valleys < np.inf)
+    (peak, unit), valley, stretch = peaks[width].T, valleys[width, stretch], _STRETCHES[stretch]
+    p = bdtr(np.rint(valley / unit), np.rint((valley + peak) / unit).astype(int), stretch / (1 + stretch))
+    return min(zip(p.tolist(), (valley / stretch / peak).tolist(), strict=True))[::-1]
+
+
+@kernel
+def _peaks_and_valleys(
+    ordered: np.ndarray,
+    mass: np.ndarray,
+    low: int,
+    widths: np.ndarray,
+    stretches: np.ndarray,
+    peaks: np.ndarray,
+    valleys: np.ndarray,
+) -> None:
+    """For each width, the lower peak and the weight of its first cell. For each stretch too, the emptiest window."""
+    for at in range(len(widths)):
+        left, right, end, of_left, of_right = 0, low, 0, 0.0, 0.0
+        for cell in range(len(ordered)):
+            while end < len(ordered) and ordered[end] <= ordered[cell] + widths[at]:
+                end += 1
+            within = mass[min(end, low) if cell < low else end] - mass[cell]
+            if cell < low and within > of_left:
+                left, of_left = cell, within
+            elif cell >= low and within > of_right:
+                right, of_right = cell, within
+        lower = left if of_left <= of_right else right
+        peaks[at, 0], peaks[at, 1] = min(of_left, of_right), mass[lower + 1] - mass[lower]
+        for turn in range(len(stretches)):
+            end = left
+            for cell in range(left, right):  # windows open just after a cell. Stretched ones must fit between the peaks.
+                while end < len(ordered) and ordered[end] <= ordered[cell] + widths[at] * stretches[turn]:
+                    end += 1
+                if end <= right or turn == 0:
+                    valleys[at, turn] = min(valleys[at, turn], mass[end] - mass[cell + 1])
 
 
 def _shortest_half(ordered: np.ndarray) -> float:

@@ -24,6 +24,7 @@ from .gap import PAIR_DIMS, agree, cut, discriminant, usable_dims
 SEVERAL_COPIES = 3  # one knockoff a gene cannot select fewer than 1 / q genes; three can select a third of that
 _LARGEST_PANEL, _KNOCKOFFS, _MOST_COPIES = 500, 5000, 10
 _LANCZOS_STEPS = 5  # enough for components that stand clear of the noise, which are all that a split needs
+_FEW_CELLS, _FEW_STEPS = 200, 3  # which then span a quarter of all directions
 _CONFOUNDED_BELOW = 0.25  # the share of the split seen within batches. A few misplaced cells can make up less.
 
 
@@ -142,8 +143,9 @@ class Pair:
         stretch = np.sqrt(ratio(np.tile(variance, copies), variances(knockoffs)[1])).astype(np.float32)
         matched = with_values(knockoffs, knockoffs.data * np.repeat(stretch, np.diff(knockoffs.indptr)))
         joint = regress_out(side_by_side([self.expression, matched]), self._batch_and_depth, self._spared)
-        components = pca(joint, min(max(len(self.side) // 10, 2), 16), most_steps=_LANCZOS_STEPS)
-        signal = max(count_above_noise(components, np.tile(variance, copies + 1)), 1)
+        steps = _FEW_STEPS if len(self.side) <= _FEW_CELLS else _LANCZOS_STEPS
+        components = pca(joint, min(max(len(self.side) // 10, 2), 16), most_steps=steps)
+        signal = max(count_above_noise(components, variance, copies + 1), 1)
         return components.scores[:, :signal]
 
 

@@ -1,10 +1,12 @@
 """Wilcoxon rank-sum tests for every pair of clusters, in one pass over each gene, with the zeros as one tie."""
 
+import math
+
 import numpy as np
 from scipy.special import log_ndtr
 
 from ..compute.sparse import pointers
-from ..compute.threads import each, even_spans, kernel
+from ..compute.threads import each, even_spans, inner, kernel
 from ..preprocess.ranks import RankedGenes
 
 
@@ -28,7 +30,7 @@ def rank_sum_z(ranked: RankedGenes, labels: np.ndarray, pairs: np.ndarray) -> np
 def against_rest_z(ranked: RankedGenes, labels: np.ndarray, groups: int) -> np.ndarray:
     """Groups by genes: as `rank_sum_z`, for each group against all the other cells."""
     genes, labels = len(ranked.indptr) - 1, labels.astype(np.uint32)
-    sizes, z = np.bincount(labels, minlength=groups).astype(np.float64), np.empty((genes, groups))
+    sizes, z = np.bincount(labels, minlength=groups).astype(np.float64), np.zeros((genes, groups))
     each(
         lambda part: _against_rest(ranked.cells, ranked.tied, pointers(ranked, part), labels, sizes, z[part]),
         even_spans(genes, len(ranked.cells) + z.size),
@@ -103,10 +105,10 @@ def _z(
 def _against_rest(
     cells: np.ndarray, tied: np.ndarray, indptr: np.ndarray, labels: np.ndarray, sizes: np.ndarray, z: np.ndarray
 ) -> None:
-    total, above_zero = sizes.sum(), np.empty(len(sizes))  # the sum of ranks, each less that of a zero
+    total = np.float64(len(labels))
     for gene in range(len(z)):
         start, stop = indptr[gene], indptr[gene + 1]
-        above_zero[:], zeros, at = 0, total - (stop - start), start
+        zeros, at = total - (stop - start), start
         ties = zeros**3 - zeros
         while at < stop:
             end = at + 1
@@ -115,14 +117,15 @@ def _against_rest(
             rank, run = (zeros + at + end) / 2 - start, np.float64(end - at)
             ties += run**3 - run
             while at < end:
-                above_zero[labels[np.uint32(cells[at])]] += rank
+                z[gene, labels[np.uint32(cells[at])]] += rank  # less that of a zero
                 at += 1
-        for group, size in enumerate(sizes):
-            excess = above_zero[group] - size * (stop - start) / 2
+        for group in range(len(sizes)):
+            size = sizes[group]
+            excess = z[gene, group] - size * (stop - start) / 2
             z[gene, group] = _standardised(excess, size * (total - size), total, ties)
 
 
-@kernel
+@inner
 def _standardised(excess: float, products: float, total: float, ties: float) -> float:
     variance = products / 12 * (total + 1 - ties / (total * (total - 1)))
-    return (excess - np.sign(excess) / 2) / np.sqrt(variance) if excess else 0.0
+    return (excess - math.copysign(0.5, excess)) / math.sqrt(variance) if excess else 0.0

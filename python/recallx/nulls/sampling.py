@@ -7,19 +7,21 @@ import scipy.sparse as sp
 from scipy.special import gammaincinv
 
 from ..compute.sparse import compressed
-from ..compute.threads import each, even_spans, kernel
+from ..compute.threads import each, even_spans, inner, kernel
 from .design import Design
 from .marginals import Marginals
 
 # A quantile costs one step for each count. Past this mean it comes from the gamma with the same mean and variance.
 _LARGEST_WALK = 256.0
 _LARGEST_INDEPENDENT_WALK = 20.0
+_STALE = 0.8  # a bound on the mean is renewed once the cells' means have fallen to this share of it
 
 
 def draw(fit: Marginals, design: Design, rng: np.random.Generator, loadings: np.ndarray | None = None) -> sp.csc_array:
     """Cells by genes. With `loadings`, genes are joined by a Gaussian copula with that factor structure."""
     cells, genes = len(design.order), len(fit.size)
     strata = design.order, design.depth, design.starts, design.stratum_batch
+    batches = np.append(design.starts[:-1][np.diff(design.stratum_batch, prepend=-1) > 0], cells)
     factors = None if loadings is None else rng.standard_normal((loadings.shape[1], cells), np.float32)
 
     def draw_part(job: tuple[slice, np.random.Generator]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -28,7 +30,12 @@ def draw(fit: Marginals, design: Design, rng: np.random.Generator, loadings: np.
         values, rows, ends = np.empty(room, np.float32), np.empty(room, np.int32), np.empty(part.stop - part.start, int)
         marginals = fit.rate[part], fit.size[part], fit.zero_share[part]
         if loadings is None:
-            _independent(*marginals, *strata, own_rng, values, rows, ends)
+            if _independent(*marginals, design.order, design.depth, batches, own_rng, values, rows, ends):
+                at = np.flatnonzero(values[: ends[-1]] < 0)
+                mean, size = -values[at].astype(float), fit.size[part][np.searchsorted(ends, at, "right")]
+                spread = np.isfinite(size)
+                mean[spread] *= own_rng.standard_gamma(size[spread]) / size[spread]
+                values[at] = own_rng.poisson(mean)
         else:
             own_sd = np.sqrt(1 - (loadings[part].astype(np.float64) ** 2).sum(1))
             large = _correlated(*marginals, *strata, loadings[part] @ factors, own_sd, own_rng, values, rows, ends)
@@ -38,19 +45,19 @@ def draw(fit: Marginals, design: Design, rng: np.random.Generator, loadings: np.
         return values[: ends[-1]].copy(), rows[: ends[-1]].copy(), np.diff(ends, prepend=0)
 
     parts = even_spans(genes, cells * genes, grain=400_000, most=512)
-    drawn = each(draw_part, zip(parts, rng.spawn(len(parts)), strict=True))
+    drawn = each(draw_part, zip(parts, rng.spawn(len(parts)) if len(parts) > 1 else [rng], strict=True))
     knockoffs = sp.csc_array(compressed(drawn), (cells, genes))
     if not knockoffs.data.all():
         knockoffs.eliminate_zeros()
     return knockoffs
 
 
-@kernel
+@inner
 def _chance_of_zero(mean: float, size: float) -> float:
-    return np.exp(-mean if size == np.inf else -size * np.log1p(mean / size))
+    return math.exp(-mean if size == math.inf else -size * math.log1p(mean / size))
 
 
-@kernel
+@inner
 def _quantile(u: float, mean: float, size: float, chance_of_zero: float) -> int:
     """Walk up the distribution, using P(k + 1) = P(k) (first + growth k) / (k + 1)."""
     growth = mean / (size + mean)
@@ -69,39 +76,41 @@ def _independent(
     zero_share: np.ndarray,
     order: np.ndarray,
     depth: np.ndarray,
-    starts: np.ndarray,
-    batch: np.ndarray,
+    batches: np.ndarray,
     rng: np.random.Generator,
     values: np.ndarray,
     rows: np.ndarray,
     ends: np.ndarray,
-) -> None:
-    """Jump to the next cell whose uniform would be a non-zero at its stratum's greatest depth, and look only there."""
-    stored = 0
+) -> bool:
+    """Jump to the next cell whose uniform would be a non-zero at the depth of an earlier one, and look only there.
+
+    Returns whether some values are large means, negated, whose counts NumPy is quicker to draw.
+    """
+    stored, deferred = 0, False
     for gene in range(len(size)):
-        for stratum in range(len(batch)):
-            base, cell, stop = rate[gene, batch[stratum]], starts[stratum] - 1, starts[stratum + 1]
-            if base == 0:
-                continue
-            mean = base * depth[cell + 1]
-            direct = mean > _LARGEST_INDEPENDENT_WALK
-            zero = lowest = 0.0 if direct else _chance_of_zero(mean, size[gene])
-            spacing = -1 / np.log(zero_share[gene] + (1 - zero_share[gene]) * lowest)
-            while True:
+        for batch in range(len(batches) - 1):
+            base, cell, stop = rate[gene, batch], batches[batch] - 1, batches[batch + 1]
+            mean, bound, lowest, zero, spacing = base * depth[cell + 1], math.inf, 0.0, 0.0, 0.0
+            while base > 0:
+                if mean < _STALE * bound:
+                    zero = _chance_of_zero(mean, size[gene]) if bound > _LARGEST_INDEPENDENT_WALK else zero
+                    bound, lowest = mean, 0.0 if mean > _LARGEST_INDEPENDENT_WALK else zero
+                    spacing = -1 / math.log(zero_share[gene] + (1 - zero_share[gene]) * lowest)
                 cell += 1 + int(min(abs(rng.standard_exponential() * spacing), float(stop)))
                 if cell >= stop:
                     break
-                if direct:
-                    spread = 1.0 if size[gene] == np.inf else rng.standard_gamma(size[gene]) / size[gene]
-                    count = rng.poisson(base * depth[cell] * spread)
+                if bound > _LARGEST_INDEPENDENT_WALK:
+                    mean, deferred = base * depth[cell], True
+                    values[stored] = -mean
                 else:
                     if base * depth[cell] != mean:
                         mean = base * depth[cell]
                         zero = _chance_of_zero(mean, size[gene])
-                    count = _quantile(lowest + (1 - lowest) * rng.random(), mean, size[gene], zero)
-                values[stored], rows[stored] = count, order[cell]
-                stored += count > 0
+                    values[stored] = _quantile(lowest + (1 - lowest) * rng.random(), mean, size[gene], zero)
+                rows[stored] = order[cell]
+                stored += values[stored] != 0
         ends[gene] = stored
+    return deferred
 
 
 @kernel

@@ -8,21 +8,23 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..compute.simd import WIDTH, prefetch
-from ..compute.threads import each, kernel
+from ..compute.threads import each, inner, kernel
 from .labels import by_size
 
 _STARTS = 4
 _PASSES = 2
 _AHEAD = 3
 
+type Edges = tuple[np.ndarray, np.ndarray, np.ndarray]  # the arrays of a CSR graph
+
 
 def partitioner(
-    points: np.ndarray, graph: sp.csr_array, algorithm: str, rng: np.random.Generator
+    points: np.ndarray, graph: sp.csr_array, algorithm: str, rng: np.random.Generator, starts: int = _STARTS
 ) -> Callable[[float], np.ndarray]:
     """A function from a resolution, or for k-means a number of clusters, to labels by size."""
     if algorithm == "kmeans":
         return lambda count: kmeans(points, int(count), rng)
-    return partial(leiden, graph, rng=rng) if algorithm == "leiden" else Louvain(graph, rng)
+    return partial(leiden, graph, rng=rng) if algorithm == "leiden" else Louvain(graph, rng, starts)
 
 
 class Louvain:
@@ -32,14 +34,14 @@ class Louvain:
     on from those.
     """
 
-    def __init__(self, graph: sp.csr_array, rng: np.random.Generator) -> None:
+    def __init__(self, graph: sp.csr_array, rng: np.random.Generator, starts: int = _STARTS) -> None:
         self._graph = graph
-        self._starts = [(np.arange(graph.shape[0], dtype=np.int32), own_rng) for own_rng in rng.spawn(_STARTS)]
+        self._starts = [(np.arange(graph.shape[0], dtype=np.int32), own_rng) for own_rng in rng.spawn(starts)]
 
     def __call__(self, resolution: float) -> np.ndarray:
         graph = self._graph
-        arrays = graph.data, graph.indices.astype(np.int32, copy=False), graph.indptr.astype(np.int64)
-        runs = each(lambda start: _louvain(*arrays, float(resolution), *start), self._starts)
+        degrees, edges = graph.sum(1).astype(float), (graph.data, graph.indices.astype(np.int32, copy=False), graph.indptr.astype(np.int64))
+        runs = each(lambda start: _louvain(edges, degrees, float(resolution), *start), self._starts)
         return by_size(join_singletons(max(runs, key=lambda run: run[1])[0], graph))
 
 
@@ -82,36 +84,26 @@ def join_singletons(labels: np.ndarray, graph: sp.csr_array) -> np.ndarray:
     return labels
 
 
-@kernel
 def _louvain(
-    weights: np.ndarray,
-    others: np.ndarray,
-    indptr: np.ndarray,
-    resolution: float,
-    labels: np.ndarray,
-    rng: np.random.Generator,
+    edges: Edges, degrees: np.ndarray, resolution: float, labels: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, float]:
     """Move nodes, collapse communities, repeat; then start again from the result. Returns labels and modularity.
 
     The given `labels` are the first communities, and are left as the first moves made them.
     """
-    cells = len(indptr) - 1
-    degrees = np.zeros(cells)
-    for cell in range(cells):
-        for weight in weights[indptr[cell] : indptr[cell + 1]]:
-            degrees[cell] += weight
-    total, modularity = max(degrees.sum(), 1e-300), 0.0
+    total = max(degrees.sum(), 1e-300)
     for _ in range(_PASSES):
-        graph, community, node_of = (weights, others, indptr, degrees), labels, np.arange(cells).astype(np.int32)
+        graph, community, node_of = (*edges, degrees), labels, np.arange(len(labels))
         while True:
-            count = _move_nodes(*graph, community, resolution / total, rng)
+            _move_nodes(*graph, community, resolution / total, rng.permutation(len(community)).astype(np.int32))
+            used = np.bincount(community) > 0
+            community[:] = (used.cumsum() - 1)[community]
             node_of = community[node_of]
-            if count == len(community):
+            if (count := int(used.sum())) == len(community):
                 break
-            graph, community = _collapse(*graph, community, count), np.arange(count).astype(np.int32)
+            graph, community = _collapsed(*graph, community, count), np.arange(count, dtype=np.int32)
         labels = node_of
-        modularity = 1 - graph[0].sum() / total - resolution * ((graph[3] / total) ** 2).sum()
-    return labels, modularity
+    return labels, 1 - graph[0].sum(dtype=float) / total - resolution * ((graph[3] / total) ** 2).sum()
 
 
 @kernel
@@ -122,21 +114,19 @@ def _move_nodes(
     degrees: np.ndarray,
     community: np.ndarray,
     penalty: float,
-    rng: np.random.Generator,
-) -> int:
-    """Move nodes until none gains, and renumber `community`.
+    order: np.ndarray,
+) -> None:
+    """Move nodes until none gains, visiting them first in this `order`.
 
     A node is visited again only once its neighbours' moves may have used up the `lead` of its community over the next.
     """
     nodes = len(community)
-    mass, pull, touched = np.zeros(nodes), np.zeros(nodes), np.empty(nodes + 1, np.uint32)
-    queue, queued = np.empty(nodes + 1, np.int32), np.ones(nodes, np.bool_)
+    mass, pull, lead = np.zeros(nodes), np.zeros(nodes), np.zeros(nodes)
+    touched, queue, queued = np.empty(nodes + 1, np.int32), np.empty(nodes + 1, np.int32), np.empty(nodes, np.int32)
     for node in range(nodes):
         mass[community[node]] += degrees[node]
-        place = int(rng.random() * (node + 1))
-        queue[node] = queue[place]
-        queue[place] = node
-    head, tail, lead = 0, nodes, np.zeros(nodes, np.float32)
+        queue[node], queued[node] = order[node], True
+    head, tail = 0, nodes
     while head != tail:
         node = queue[head]
         head, queued[node] = head + 1 if head < nodes else 0, False
@@ -145,72 +135,80 @@ def _move_nodes(
             coming = queue[(head + _AHEAD) % len(queue)]
             for at in range(indptr[coming], indptr[coming + 1], WIDTH):
                 prefetch(others, at), prefetch(weights, at)
-        near, links = others[indptr[node] : indptr[node + 1]], weights[indptr[node] : indptr[node + 1]]
-        seen = _gather(near, links, community, pull, touched, 0)
+        seen = _gather(weights, others, indptr, node, community, pull, touched, np.int64(0))
         home = best = community[node]
         mass[home] -= degrees[node]
         best_gain, runner_up = pull[home] - penalty * degrees[node] * mass[home] + 1e-9, 0.0
-        for candidate in touched[:seen]:
+        for turn in range(seen):
+            candidate = touched[turn]
             gain = pull[candidate] - penalty * degrees[node] * mass[candidate]
             if candidate != home:
                 runner_up = max(runner_up, min(gain, best_gain))
             if gain > best_gain:
-                best, best_gain = np.int32(candidate), gain
+                best, best_gain = candidate, gain
             pull[candidate] = 0
         community[node], lead[node] = best, best_gain - runner_up
         mass[best] += degrees[node]
         if best != home:
-            for at in range(len(near)):
-                other = np.uint32(near[at])
+            for at in range(np.uint64(indptr[node]), np.uint64(indptr[node + 1])):
+                other = np.uint32(others[at])
                 own = community[other]
-                lead[other] -= links[at] * ((own != best) + (own == home))
+                lead[other] -= weights[at] * ((own != best) + (own == home))
                 if lead[other] < 0 and not queued[other] and own != best:
                     queue[tail], queued[other] = other, True
                     tail = tail + 1 if tail < nodes else 0
-    number, count = np.full(nodes, -1), 0
-    for node in range(nodes):
-        if number[community[node]] < 0:
-            number[community[node]] = count
-            count += 1
-        community[node] = number[community[node]]
-    return count
 
 
-@kernel
+@inner
 def _gather(
-    near: np.ndarray, links: np.ndarray, community: np.ndarray, pull: np.ndarray, touched: np.ndarray, seen: int
+    weights: np.ndarray,
+    others: np.ndarray,
+    indptr: np.ndarray,
+    node: int,
+    community: np.ndarray,
+    pull: np.ndarray,
+    touched: np.ndarray,
+    seen: int,
 ) -> int:
     """Add a node's links to `pull`, by community, and list the communities newly met in `touched`."""
-    for at in range(len(near)):
-        target = np.uint32(community[np.uint32(near[at])])
-        touched[seen] = target
+    for at in range(np.uint64(indptr[node]), np.uint64(indptr[node + 1])):
+        target = np.uint32(community[np.uint32(others[at])])
+        touched[np.uint64(seen)] = target
         seen += pull[target] == 0
-        pull[target] += links[at]
+        pull[target] += weights[at]
     return seen
+
+
+def _collapsed(
+    weights: np.ndarray, others: np.ndarray, indptr: np.ndarray, degrees: np.ndarray, community: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """One node for each community. Inner edges are dropped, since the degrees remember them."""
+    new = np.empty_like(weights), np.empty_like(others), np.zeros(count + 1, np.int64)
+    _collapse(weights, others, indptr, community, np.argsort(community, kind="stable").astype(np.int32), *new)
+    return new[0][: new[2][-1]], new[1][: new[2][-1]], new[2], np.bincount(community, degrees)
 
 
 @kernel
 def _collapse(
-    weights: np.ndarray, others: np.ndarray, indptr: np.ndarray, degrees: np.ndarray, community: np.ndarray, count: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """One node for each community. Inner edges are dropped, since the degrees remember them."""
-    first, following = np.full(count, -1), np.empty(len(community), np.int64)
-    for node in range(len(community)):
-        following[node], first[community[node]] = first[community[node]], node
-    new_weights, new_others = np.empty_like(weights), np.empty_like(others)
-    new_indptr, new_degrees = np.zeros(count + 1, np.int64), np.zeros(count)
-    pull, touched, edges = np.zeros(count), np.empty(count + 1, np.uint32), 0
-    for group in range(count):
-        node, seen = first[group], 0
-        while node >= 0:
-            span = slice(indptr[node], indptr[node + 1])
-            seen = _gather(others[span], weights[span], community, pull, touched, seen)
-            new_degrees[group] += degrees[node]
-            node = following[node]
-        for target in touched[:seen]:
+    weights: np.ndarray,
+    others: np.ndarray,
+    indptr: np.ndarray,
+    community: np.ndarray,
+    order: np.ndarray,
+    new_weights: np.ndarray,
+    new_others: np.ndarray,
+    new_indptr: np.ndarray,
+) -> None:
+    pull, touched, edges, turn = np.zeros(len(new_indptr)), np.empty(len(new_indptr), np.int32), 0, 0
+    for group in range(len(new_indptr) - 1):
+        seen = np.int64(0)
+        while turn < len(order) and community[order[turn]] == group:
+            seen = _gather(weights, others, indptr, order[turn], community, pull, touched, seen)
+            turn += 1
+        for at in range(seen):
+            target = touched[at]
             if target != group:
                 new_weights[edges], new_others[edges] = pull[target], target
                 edges += 1
             pull[target] = 0
         new_indptr[group + 1] = edges
-    return new_weights[:edges], new_others[:edges], new_indptr, new_degrees

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from ..compute.simd import WIDTH, add_squared_distance, below, first_lane, load, store, zero_vector
 from ..compute.sparse import compressed
-from ..compute.threads import each, even_spans, kernel, spans
+from ..compute.threads import each, even_spans, inner, kernel, spans
 from .labels import group_means
 
 NEIGHBOURS = 20
@@ -19,6 +19,8 @@ _BUCKETS_SEARCHED = 40  # so the search is exact up to 10,240 cells, and takes l
 
 # Coordinates, indices, and each bucket's start and radius.
 type Tiles = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+# One tile's distances; each query's to its best points and to its buckets; those buckets; and lists of their visits.
+type Work = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
 class Index:
@@ -38,7 +40,7 @@ class Index:
         found = np.empty((len(queries), min(count, len(self.points))), np.int32)
         work = len(queries) * (min(len(self.points), _BUCKETS_SEARCHED * _BUCKET_CELLS) + 100 * count)
         each(
-            lambda part: _search(queries, turns[part], *self._tiles, found),
+            lambda part: _search(queries, turns[part], *self._tiles, found, _work(found.shape[1], len(self._tiles[0][3]))),
             even_spans(len(queries), work, grain=400_000),
         )
         return found
@@ -65,54 +67,55 @@ def _buckets(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     return centres, bucket
 
 
-@kernel
+def _work(count: int, buckets: int) -> Work:
+    searched = _BATCH, min(_BUCKETS_SEARCHED, buckets)
+    distances = np.empty((4, WIDTH), np.float32), np.empty((_BATCH, count), np.float32), np.empty(searched, np.float32)
+    return *distances, np.empty(searched, np.int32), np.empty(searched, np.int32), np.empty(buckets, np.int32)
+
+
 def _tiled(points: np.ndarray, bucket: np.ndarray, centres: np.ndarray) -> Tiles:
     """Each bucket's points in tiles, one dimension after another. The spare places are infinitely far away."""
-    dims, starts = points.shape[1], np.zeros(len(centres) + 1, np.int64)
-    for own in bucket:
-        starts[own + 1] += 1
-    starts = ((starts + _TILE - 1) // _TILE).cumsum()
-    tiles, names = np.full((starts[-1], dims, _TILE), np.inf, np.float32), np.zeros(starts[-1] * _TILE, np.int32)
-    free, radii = starts * _TILE, np.zeros(len(centres), np.float32)
-    for point, own in enumerate(bucket):
-        names[free[own]], squared = point, 0.0
-        for dim in range(dims):
-            tiles[free[own] // _TILE, dim, free[own] % _TILE] = points[point, dim]
-            squared += (points[point, dim] - centres[own, dim]) ** 2
-        radii[own] = max(radii[own], np.sqrt(squared))
-        free[own] += 1
-    return tiles.reshape(-1, WIDTH), names, starts, radii
+    order, sizes = np.argsort(bucket, kind="stable"), np.bincount(bucket, minlength=len(centres))
+    starts, firsts, ordered = np.append(0, ((sizes + _TILE - 1) // _TILE).cumsum()), sizes.cumsum() - sizes, points[order]
+    places = np.arange(len(points)) + np.repeat(starts[:-1] * _TILE - firsts, sizes)
+    tiles, names = np.full((starts[-1] * _TILE, points.shape[1]), np.inf, np.float32), np.zeros(starts[-1] * _TILE, np.int32)
+    tiles[places], names[places] = ordered, order
+    ordered -= np.repeat(centres, sizes, axis=0)
+    radii = np.sqrt(np.maximum.reduceat(np.einsum("ij,ij->i", ordered, ordered), firsts))
+    return np.ascontiguousarray(tiles.reshape(starts[-1], _TILE, -1).mT).reshape(-1, WIDTH), names, starts, radii
 
 
 @kernel
-def _search(queries: np.ndarray, order: np.ndarray, points: Tiles, centres: Tiles, found: np.ndarray) -> None:
+def _search(queries: np.ndarray, order: np.ndarray, points: Tiles, centres: Tiles, found: np.ndarray, work: Work) -> None:
     """A batch of queries visits its nearest buckets one query at a time, and the others one bucket at a time."""
-    radii, scratch, searched = points[3], np.empty((4, WIDTH), np.float32), min(_BUCKETS_SEARCHED, len(points[3]))
-    best, to_centre = np.empty((_BATCH, found.shape[1]), np.float32), np.empty((_BATCH, searched), np.float32)
-    buckets, earlier = np.empty((2, _BATCH, searched), np.int32)
-    latest = np.empty(len(radii), np.int32)  # with `earlier`, a list of the visits to each bucket
-
-    def visit(batch: np.ndarray, row: int, turn: int) -> None:
-        if np.sqrt(to_centre[row, turn]) - radii[buckets[row, turn]] <= np.sqrt(best[row, -1]):
-            _keep_nearest(queries[batch[row]], points, buckets[row, turn], best[row], found[batch[row]], scratch)
-
+    radii, (scratch, best, to_centre, buckets, earlier, latest) = points[3], work
     for start in range(0, len(order), _BATCH):
-        batch, best[:], to_centre[:], latest[:] = order[start : start + _BATCH], np.inf, np.inf, -1
-        for row in range(len(batch)):
-            _keep_nearest(queries[batch[row]], centres, 0, to_centre[row], buckets[row], scratch)
-            for turn, bucket in enumerate(buckets[row]):
-                if turn < _VISITED_FIRST:
-                    visit(batch, row, turn)
-                else:
-                    earlier[row, turn], latest[bucket] = latest[bucket], row << 8 | turn
         for bucket in range(len(latest)):
-            waiting = int(latest[bucket])
+            latest[bucket] = -1
+        for row in range(min(_BATCH, len(order) - start)):
+            query = order[start + row]
+            for at in range(best.shape[1]):
+                best[row, at] = math.inf
+            for turn in range(buckets.shape[1]):
+                to_centre[row, turn] = math.inf
+            _keep_nearest(queries[query], centres, np.int64(0), to_centre[row], buckets[row], scratch)
+            for turn in range(buckets.shape[1]):
+                bucket = np.int64(buckets[row, turn])
+                if turn >= _VISITED_FIRST:
+                    earlier[row, turn], latest[bucket] = latest[bucket], row << 8 | turn
+                elif math.sqrt(to_centre[row, turn]) - radii[bucket] <= math.sqrt(best[row, -1]):
+                    _keep_nearest(queries[query], points, bucket, best[row], found[query], scratch)
+        for bucket in range(len(latest)):
+            waiting = np.int64(latest[bucket])
             while waiting >= 0:
-                visit(batch, waiting >> 8, waiting & 255)
-                waiting = earlier[waiting >> 8, waiting & 255]
+                row, turn = waiting >> 8, waiting & 255
+                if math.sqrt(to_centre[row, turn]) - radii[bucket] <= math.sqrt(best[row, -1]):
+                    query = order[start + row]
+                    _keep_nearest(queries[query], points, bucket, best[row], found[query], scratch)
+                waiting = np.int64(earlier[row, turn])
 
 
-@kernel
+@inner
 def _keep_nearest(
     query: np.ndarray, points: Tiles, bucket: int, best: np.ndarray, found: np.ndarray, scratch: np.ndarray
 ) -> None:
@@ -145,31 +148,42 @@ def shared_neighbours(neighbours: np.ndarray) -> sp.csr_array:
     pointers = np.arange(0, neighbours.size + 1, count)
     chosen_by = sp.csr_array((np.ones(neighbours.size, bool), neighbours.ravel(), pointers), (cells, cells)).tocsc()
     lists = chosen_by.indices.astype(np.int32), chosen_by.indptr.astype(np.int64)
-    parts = each(lambda part: _overlaps(neighbours, *lists, part.start, part.stop), spans(cells, 512))
-    return sp.csr_array(compressed(parts), (cells, cells))
+    reach, least = np.diff(lists[1])[neighbours].sum(1), math.ceil(2 * count * PRUNE / (1 + PRUNE) - 1e-9)
+
+    def overlaps(part: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        room, scratch = reach[part].sum() + 1, np.zeros((2, cells + 1), np.int32)
+        found = np.empty(room, np.float32), np.empty(room, np.int32), np.empty(part.stop - part.start, np.int64)
+        edges = _overlaps(neighbours, *lists, part.start, least, *scratch, *found)
+        return found[0][:edges].copy(), found[1][:edges].copy(), found[2]
+
+    return sp.csr_array(compressed(each(overlaps, spans(cells, 512))), (cells, cells))
 
 
 @kernel
 def _overlaps(
-    neighbours: np.ndarray, chosen_by: np.ndarray, indptr: np.ndarray, start: int, stop: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    cells, count = neighbours.shape
-    room = 1
-    for neighbour in neighbours[start:stop].ravel():
-        room += indptr[neighbour + 1] - indptr[neighbour]
-    weights, others, degrees = np.empty(room, np.float32), np.empty(room, np.int32), np.zeros(stop - start, np.int64)
-    shared, touched, edges = np.zeros(cells, np.int32), np.empty(cells + 1, np.int32), 0
-    least = np.ceil(2 * count * PRUNE / (1 + PRUNE) - 1e-9)
-    for cell in range(start, stop):
+    neighbours: np.ndarray,
+    chosen_by: np.ndarray,
+    indptr: np.ndarray,
+    start: int,
+    least: int,
+    shared: np.ndarray,
+    touched: np.ndarray,
+    weights: np.ndarray,
+    others: np.ndarray,
+    degrees: np.ndarray,
+) -> int:
+    count, edges = neighbours.shape[1], 0
+    for cell in range(start, start + len(degrees)):
         seen, before = 0, edges
-        for neighbour in neighbours[cell]:
-            for other in chosen_by[indptr[neighbour] : indptr[neighbour + 1]]:
-                touched[seen] = other
+        for turn in range(count):
+            for at in range(np.uint64(indptr[neighbours[cell, turn]]), np.uint64(indptr[neighbours[cell, turn] + 1])):
+                touched[np.uint64(seen)] = other = np.uint32(chosen_by[at])
                 seen += shared[other] == 0
                 shared[other] += 1
-        for other in touched[:seen]:
-            weights[edges], others[edges] = shared[other] / (2 * count - shared[other]), other
+        for turn in range(seen):
+            other = np.uint32(touched[turn])
+            weights[edges], others[edges] = np.float32(shared[other]) / np.float32(2 * count - shared[other]), other
             edges += (shared[other] >= least) & (other != cell)
             shared[other] = 0
         degrees[cell - start] = edges - before
-    return weights[:edges].copy(), others[:edges].copy(), degrees
+    return edges

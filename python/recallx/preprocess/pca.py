@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from ..compute.threads import each
 from .normalize import Scaled
 
 _TALL = 4  # with this many cells to a gene, working among the genes repays turning the matrix
+_GRID = np.linspace(0, 1, 41, dtype=np.float32)[1:-1]
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,12 @@ def _orthonormal(block: np.ndarray, floor: float) -> np.ndarray:
     return (wide @ (directions * ((squares > floor**2) / np.sqrt(squares.clip(1e-200))))).astype(np.float32)
 
 
+@lru_cache(8)
+def _first_block(rows: int) -> np.ndarray:
+    """Most pairs have one of a few sizes."""
+    return _orthonormal(np.random.default_rng(0).standard_normal((rows, WIDTH), np.float32), 1e-4)
+
+
 def pca(matrix: Scaled, count: int, *, tolerance: float = 5e-4, most_steps: int = 24) -> Components:
     """The first `count` components, each with a residual under `tolerance` times its eigenvalue if steps allow.
 
@@ -70,19 +77,20 @@ def pca(matrix: Scaled, count: int, *, tolerance: float = 5e-4, most_steps: int 
         matrix = matrix.transposed()
     rows = matrix.values.shape[0]
     least_steps = math.ceil(count / WIDTH) + 3
-    steps = max(most_steps, least_steps)
+    steps = max(most_steps, least_steps - 1)
     basis = np.empty((steps * WIDTH, rows), np.float32)
     projected = np.zeros((steps * WIDTH, steps * WIDTH))
-    block = _orthonormal(np.random.default_rng(0).standard_normal((rows, WIDTH), np.float32), 1e-4)
+    block = _first_block(rows)
     for step in range(1, steps + 1):
         newest = slice((step - 1) * WIDTH, step * WIDTH)
         basis[newest] = block.T
         known = basis[: newest.stop]
         image = _times_gram(matrix, block)
         projected[: newest.stop, newest] = overlap = known @ image
-        image -= known.T @ overlap
-        image -= known.T @ (known @ image)
-        block = _orthonormal(image, 1e-5 * projected.max())
+        if step < steps:
+            image -= known.T @ overlap
+            image -= known.T @ (known @ image)
+            block = _orthonormal(image, 1e-5 * projected.max())
         last = step == steps or not block.any()
         if last or (step >= 2 * least_steps and step % 2 == 0):
             squares, mixing = np.linalg.eigh(projected[: newest.stop, : newest.stop], "U")
@@ -92,14 +100,15 @@ def pca(matrix: Scaled, count: int, *, tolerance: float = 5e-4, most_steps: int 
     return Components(matrix, turned, known.T @ (mixing * np.sqrt(squares, dtype=np.float32)), squares)
 
 
-def count_above_noise(components: Components, gene_variances: np.ndarray) -> int:
-    """How many components exceed the edge of the spectrum of independent genes with these variances.
+def count_above_noise(components: Components, gene_variances: np.ndarray, copies: int = 1) -> int:
+    """How many components exceed the edge of the spectrum of independent genes, `copies` for each variance.
 
     This is the Marchenko-Pastur edge for unequal variances (Silverstein and Choi 1995). The 10% margin allows for
     sparse genes and for cells of unequal depth, which widen the spectrum.
     """
     if not gene_variances.any():
         return 0
-    grid = np.linspace(0, 1, 41)[1:-1, None] / gene_variances.max()
-    edge = (1 / grid[:, 0] + (gene_variances / (1 - gene_variances * grid)).sum(1) / components.cells).min()
+    largest = float(gene_variances.max())
+    relative = (gene_variances / largest).astype(np.float32)
+    edge = largest * (1 / _GRID + copies * (relative / (1 - relative * _GRID[:, None])).sum(1) / components.cells).min()
     return int(np.count_nonzero(components.variance > 1.1 * edge))

@@ -5,10 +5,16 @@ import scipy.sparse as sp
 
 from ..compute.threads import kernel
 
+_ONE_BY_ONE = 12  # molecules. NumPy's binomial is quicker for more.
+
 
 def thin(counts: sp.csr_array, shares: np.ndarray, rng: np.random.Generator) -> sp.csr_array:
     """Keep each molecule with the probability that `shares` gives its cell."""
-    return sp.csr_array(_thin(counts.data, counts.indices, counts.indptr, shares, rng), counts.shape)
+    at = np.flatnonzero(counts.data > _ONE_BY_ONE)
+    large = rng.binomial(counts.data[at].astype(int), shares.clip(max=1)[np.searchsorted(counts.indptr, at, "right") - 1])
+    thinned = np.empty_like(counts.data), np.empty_like(counts.indices), np.zeros_like(counts.indptr)
+    _thin(counts.data, counts.indices, counts.indptr, shares, large, rng, *thinned)
+    return sp.csr_array(thinned, counts.shape)
 
 
 def composition_shift(totals: np.ndarray, exposure: np.ndarray) -> float:
@@ -42,18 +48,25 @@ def matching_depths(library: np.ndarray, side: np.ndarray) -> np.ndarray:
 
 @kernel
 def _thin(
-    data: np.ndarray, genes: np.ndarray, indptr: np.ndarray, shares: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    new_data, new_genes, new_indptr, stored = np.empty_like(data), np.empty_like(genes), np.zeros_like(indptr), 0
-    for cell, share in enumerate(shares):
+    data: np.ndarray,
+    genes: np.ndarray,
+    indptr: np.ndarray,
+    shares: np.ndarray,
+    large: np.ndarray,
+    rng: np.random.Generator,
+    new_data: np.ndarray,
+    new_genes: np.ndarray,
+    new_indptr: np.ndarray,
+) -> None:
+    stored = used = 0
+    for cell in range(len(shares)):
         for at in range(indptr[cell], indptr[cell + 1]):
             count = int(data[at])
-            if share < 1 and count > 16:
-                count = rng.binomial(count, share)
-            elif share < 1:
+            if count > _ONE_BY_ONE:
+                count, used = large[used], used + 1
+            elif shares[cell] < 1:
                 for _ in range(count):
-                    count -= rng.random() >= share
+                    count -= rng.random() >= shares[cell]
             new_data[stored], new_genes[stored] = count, genes[at]
             stored += count > 0
         new_indptr[cell + 1] = stored
-    return new_data[:stored], new_genes[:stored], new_indptr

@@ -164,7 +164,7 @@ def _on_shared_genes(reference: Reference, counts: Counts) -> tuple[Reference, C
     present, classifier = alignment.sources > 0, reference.by_type
     weight = np.linalg.norm(classifier.weights, axis=1) * classifier.means.std(0)
     share = weight[present[classifier.genes]].sum() / weight.sum()
-    found = f"The query has {present.sum():,} of the reference's genes, with {share:.0%} of what parts its clusters."
+    found = f"The query has {present.sum():,} of the reference's genes, with {share:.0%} of their weight."
     if not share >= _LEAST_WEIGHT:
         raise InputError(
             f"{found} Its names are like {listing(counts.var.index[:2])}, and the reference's like "
