@@ -48,7 +48,10 @@ reduction_details <- function(reduction) {
 #' @rdname SeuratToAnnData
 #' @export
 AnnDataToSeurat <- function(adata, layer = NULL, assay = "RNA") {
-  parts <- call_core("seurat_parts", adata = adata, layer = layer, reword = identity)
+  seurat_from_parts(call_core("seurat_parts", adata = adata, layer = layer, reword = identity), assay)
+}
+
+seurat_from_parts <- function(parts, assay = "RNA") {
   obs <- parts$obs
   genes <- seurat_names(rownames(parts$var))
   counts <- methods::new("dgCMatrix")

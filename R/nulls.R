@@ -51,8 +51,8 @@ as_counts <- function(x) {
 MakeKnockoffs <- function(seurat_obj, null_method = "ZIP", n_top_genes = 2000, assay = NULL, seed = 0, cores = NULL,
                           verbose = TRUE) {
   seurat_obj <- current_object(seurat_obj)
-  AnnDataToSeurat(call_core(
-    "make_knockoffs",
+  seurat_from_parts(call_core(
+    "knockoff_parts",
     adata = for_clustering(seurat_obj, counts_assay(seurat_obj, assay)), null_method = null_method,
     n_top_genes = n_top_genes, seed = seed, n_jobs = cores, verbose = verbose
   ))

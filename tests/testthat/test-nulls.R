@@ -19,3 +19,11 @@ test_that("knockoffs come back under their genes' names", {
   real <- counts_of(three)[rownames(knockoffs), ]
   expect_gt(cor(Matrix::rowMeans(counts_of(knockoffs)), Matrix::rowMeans(real)), 0.99)
 })
+
+test_that("the knockoffs are Python's", {
+  python <- reticulate::import("recallx", convert = FALSE)
+  drawn <- python$make_knockoffs(SeuratToAnnData(three), null_method = "NB-copula", verbose = FALSE)
+  own <- MakeKnockoffs(three, null_method = "NB-copula", verbose = FALSE)
+  expect_true(methods::validObject(counts_of(own)))
+  expect_identical(own, AnnDataToSeurat(drawn))
+})

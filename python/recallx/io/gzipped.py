@@ -41,5 +41,5 @@ class _Gzipped:
         size = self.dtype.itemsize
         raw = np.frombuffer(isal_zlib.decompress(packed, bufsize=self._length * size), np.uint8)
         return (
-            (np.column_stack(raw.reshape(size, -1)) if self._shuffled else raw).view(self.dtype).reshape(self._length)
+            (raw.reshape(size, -1).T.ravel() if self._shuffled else raw).view(self.dtype).reshape(self._length)
         )

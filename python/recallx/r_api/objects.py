@@ -108,6 +108,14 @@ def seurat_parts(adata: Any, layer: str | None = None) -> dict[str, Any]:
         }
 
 
+def knockoff_parts(adata: Any, **options: Any) -> dict[str, Any]:
+    """Counts that were just drawn need neither the checks nor the copy of `seurat_parts`."""
+    from ..nulls.api import make_knockoffs
+
+    knockoffs = make_knockoffs(adata, **options)
+    return {"slots": _Slots(knockoffs.X), "obs": knockoffs.obs, "var": knockoffs.var}
+
+
 class _Slots:
     """The vectors of a dgCMatrix. R fetches one at a time, and each is freed once R has its copy."""
 
