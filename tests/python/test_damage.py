@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 import recallx
 from recallx import InputError
+from recallx.compute.blocks import regular_copy
 from recallx.io.matrices import opened
 
 CLEAN = recallx.simulate_t_cells(600, 100, depth=200)
@@ -140,3 +141,21 @@ def test_a_zarr_store_that_was_not_copied_whole_is_refused(copy_of, part, harm, 
     chunk = max(file for file in (path / part).rglob("*") if file.is_file() and file.name != "zarr.json")
     chunk.unlink() if harm == "lost" else chunk.write_bytes(chunk.read_bytes()[:20])
     assert_refused(path, root, way)
+
+
+@seeded(300)
+@given(
+    st.lists(
+        st.lists(st.tuples(st.integers(-1, 6), st.sampled_from([1, 2, 3, 4, 0, -1, 0.5, np.inf])), max_size=3),
+        max_size=4,
+    )
+)
+def test_only_sorted_counts_pass_the_quick_check(cells):
+    block = sp.csr_array((len(cells), 6))
+    genes, block.data = np.array([pair for cell in cells for pair in cell], float).reshape(-1, 2).T.copy()
+    block.indices, block.indptr = genes.astype(np.int32), np.cumsum([0, *map(len, cells)])
+    rising = all([gene for gene, _ in cell] == sorted({gene for gene, _ in cell}) for cell in cells)
+    sound = rising and set(genes) <= set(range(6)) and set(block.data) <= {1, 2, 3, 4}
+    copy = regular_copy(block)
+    assert (copy is not None) == sound
+    assert copy is None or np.array_equal(copy.toarray(), block.toarray())

@@ -7,6 +7,9 @@ import scipy.sparse as sp
 
 from .threads import kernel
 
+_USUAL_INDICES = (np.int32, np.int64)
+_USUAL_VALUES = (np.float32, np.float64, *_USUAL_INDICES)
+
 
 def keep_freed_memory() -> None:
     """Until it has seen a larger one freed, glibc hands each block back to the system, which triples a pass's time."""
@@ -27,17 +30,42 @@ def _non_zeros(dense: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 @kernel
-def _irregularities(values: np.ndarray, genes: np.ndarray, indptr: np.ndarray) -> tuple[bool, bool]:
-    """Whether some cell's genes do not rise, and whether a zero is stored. No early exits, so that it is vectorised."""
-    disordered = zeros = np.int32(0)
-    for cell in range(len(indptr) - 1):
-        own = genes[indptr[cell] : indptr[cell + 1]]
-        later = own[1:]
-        for at in range(len(later)):
-            disordered |= np.int32(later[at] <= own[at])
+def _copy_counts(values: np.ndarray, copies: np.ndarray) -> bool:
+    """Whether all are whole and above 0. No early exit, so that it is vectorised."""
+    odd = np.int32(0)
     for at in range(len(values)):
-        zeros |= np.int32(values[at] == 0)
-    return disordered != 0, zeros != 0
+        copies[at] = value = np.float32(values[at])
+        odd = np.int32(odd | np.int32((value <= 0) | (value - np.floor(value) != 0)))
+    return odd == 0
+
+
+@kernel
+def _copy_genes(genes: np.ndarray, indptr: np.ndarray, n_genes: int, copies: np.ndarray) -> bool:
+    """Whether each cell's genes rise, and lie within `n_genes`."""
+    if not len(genes):
+        return True
+    copies[0], later, later_copies = genes[0], genes[1:], copies[1:]
+    falls, strays = np.int32(0), False
+    for at in range(len(later)):
+        later_copies[at] = later[at]
+        falls = np.int32(falls + np.int32(later[at] <= genes[at]))
+    for cell in range(len(indptr) - 1):
+        start, stop = indptr[cell], indptr[cell + 1]
+        if start < stop:
+            falls -= np.int32(start > 0 and genes[start] <= genes[start - 1])  # from one cell to the next
+            strays |= genes[start] < 0 or genes[stop - 1] >= n_genes
+    return falls == 0 and not strays
+
+
+def regular_copy(block: Any) -> sp.csr_array | None:
+    """`own_copy` of the usual block, which is sorted CSR of counts above 0. It is checked as it is copied."""
+    if not (sp.issparse(block) and block.format == "csr" and block.data.dtype in _USUAL_VALUES):
+        return None
+    values, genes = np.empty(len(block.data), np.float32), np.empty(len(block.data), np.int32)
+    indptr = block.indptr.astype(np.int32)
+    if block.indices.dtype not in _USUAL_INDICES or not _copy_genes(block.indices, indptr, block.shape[1], genes):
+        return None
+    return sp.csr_array((values, genes, indptr), block.shape) if _copy_counts(block.data, values) else None
 
 
 def own_copy(block: Any) -> sp.csr_array:
@@ -47,13 +75,11 @@ def own_copy(block: Any) -> sp.csr_array:
     block = block.tocsr()
     arrays = (block.data.astype(np.float32), block.indices.astype(np.int32), block.indptr.astype(np.int32))
     copy = sp.csr_array(arrays, shape=block.shape)
-    disordered, zeros = _irregularities(*arrays)
-    if disordered:
+    if not copy.has_sorted_indices:
         copy = copy.tocsc().tocsr()  # two counting sorts, in a third of the time of `sort_indices`
-        copy.sum_duplicates()
-    if disordered or zeros:
+    copy.sum_duplicates()
+    if not copy.data.all():
         copy.eliminate_zeros()
-    copy.has_canonical_format = True
     return copy
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from ..compute.blocks import Stack, keep_freed_memory, own_copy, rows_of
+from ..compute.blocks import Stack, keep_freed_memory, own_copy, regular_copy, rows_of
 from ..compute.threads import spans, stream
 from ..errors import InputError
 from ..io.structure import check_indices, check_structure, reading
@@ -40,10 +40,14 @@ class _Checker:
         with reading(self.source):
             if sp.issparse(block):
                 check_indices(block.indices, block.shape[1])
-            block = own_copy(block)
+            return self._genes(own_copy(block))
+
+    def _genes(self, block: sp.csr_array) -> sp.csr_array:
         return block if self.columns is None else block[:, self.columns]
 
     def __call__(self, block: Any, first_cell: int) -> sp.csr_array:
+        if (regular := regular_copy(block)) is not None:
+            return self._genes(regular)
         block = self.copy(block)
         at, fault = first_fault(block.data)
         if fault != Fault.NONE:

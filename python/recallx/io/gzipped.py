@@ -40,6 +40,4 @@ class _Gzipped:
             return self._vector[first : first + self._length]
         size = self.dtype.itemsize
         raw = np.frombuffer(isal_zlib.decompress(packed, bufsize=self._length * size), np.uint8)
-        return (
-            (raw.reshape(size, -1).T.ravel() if self._shuffled else raw).view(self.dtype).reshape(self._length)
-        )
+        return (raw.reshape(size, -1).T.ravel() if self._shuffled else raw).view(self.dtype).reshape(self._length)
