@@ -16,6 +16,7 @@ from ..genes.identifiers import identify
 from ..io.matrices import opened
 
 _EPSILON = np.float32(1e-10)
+_SMALL_COUNTS = 12
 _WHOLE, _LEAST_RECOGNISED = 0.9, 2 / 3
 
 
@@ -103,9 +104,9 @@ class DataFormat:
 
     def offsets(self, counts: Rows, library: np.ndarray | None = None) -> Rows:
         """Turn aligned counts, in place, into their distance from `zero_row`. Zeros stay zeros, so nothing is dense."""
-        library = library if self.whole_library else counts.totals()
         if self.as_scxpand:
-            return self._offsets_as_scxpand(counts, library)
+            return self._offsets_as_scxpand(counts)
+        library = library if self.whole_library else counts.totals()
         _scale(counts.values, counts.starts, library, float(self.target_sum), np.float32(self.log))
         if self.log:
             np.log(counts.values, out=counts.values)  # vectorised on more processors than log1p
@@ -113,11 +114,13 @@ class DataFormat:
             _standardise(counts.values, counts.genes, self._centre_and_scale, np.float32(self.clip))
         return counts
 
-    def _offsets_as_scxpand(self, counts: Rows, library: np.ndarray | None) -> Rows:
+    def _offsets_as_scxpand(self, counts: Rows) -> Rows:
         """In double precision, so that adding `zero_row` gives back the very value."""
-        _scale(counts.values, counts.starts, library, float(self.target_sum), np.float32(0))
+        library = counts.totals()
         if self.log:
-            np.log1p(counts.values, out=counts.values)
+            _scale_and_log1p(counts, (self.target_sum / np.maximum(library, 1)).astype(np.float32))
+        else:
+            _scale(counts.values, counts.starts, library, float(self.target_sum), np.float32(0))
         if not self.zscore:
             return counts
         statistics = self._centre_and_scale, self.zero_row, np.float32(self.clip)
@@ -139,6 +142,28 @@ def _scale(values: np.ndarray, starts: np.ndarray, library: np.ndarray, target_s
         own, factor = values[starts[cell] : starts[cell + 1]], np.float32(target_sum / max(library[cell], 1))
         for at in range(len(own)):
             own[at] = own[at] * factor + plus
+
+
+def _scale_and_log1p(counts: Rows, factors: np.ndarray) -> None:
+    """numpy's log1p takes as long as all the rest of a prediction, so it is taken once for each cell's small counts."""
+    table = np.log1p(factors[:, None] * np.arange(_SMALL_COUNTS, dtype=np.float32))
+    large = _look_up(counts.values, counts.starts, factors, table)
+    counts.values[large] = np.log1p(counts.values[large])
+
+
+@kernel
+def _look_up(values: np.ndarray, starts: np.ndarray, factors: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """Replace each count by its entry in the cell's row of the table. Scale larger ones, and return their places."""
+    large, n_large = np.empty(len(values), np.int64), 0
+    for cell, row in enumerate(table):
+        for at in range(np.uint64(starts[cell]), np.uint64(starts[cell + 1])):
+            if values[at] < len(row):
+                values[at] = row[np.uint32(values[at])]
+            else:
+                values[at] *= factors[cell]
+                large[n_large] = at
+                n_large += 1
+    return large[:n_large]
 
 
 @kernel
