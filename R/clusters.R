@@ -141,13 +141,8 @@ check_cluster_key <- function(seurat_obj, key) {
 }
 
 with_clusters <- function(seurat_obj, result, key, assay, idents = TRUE) {
-  record <- result$record
-  for (part in c("W", "gene_evidence", "knockoff_evidence")) {
-    record[[part]] <- matrix(record[[part]], ncol = length(record$genes), dimnames = list(NULL, record$genes))
-  }
-  record$settings$assay <- assay
   seurat_obj <- write_columns(seurat_obj, result$columns)
-  seurat_obj@misc[[key]] <- structure(record, class = "recallx_record")
+  seurat_obj@misc[[key]] <- as_clustering_record(result$record, assay)
   if (idents) with_idents(seurat_obj, result$columns[[key]]) else seurat_obj
 }
 

@@ -52,7 +52,7 @@ ClusterStability <- function(seurat_obj, key = "recall_clusters", n_runs = 5, sh
   log_command(seurat_obj, "ClusterStability", DefaultAssay(seurat_obj))
 }
 
-#' @export
+#' @exportS3Method base::print
 print.recallx_record <- function(x, ...) {
   types <- x$clusters[x$clusters$level == "type", c("n_cells", "flag", "markers", "nearest", "verdict")]
   cat(sprintf(

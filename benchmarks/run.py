@@ -73,7 +73,17 @@ JOBS = {
     "fit-nb": Job("estimate_negative_binomial(gene)", "estimate_negative_binomial(gene)"),
     "draw-zip": Job("rzipoisson(len(gene), 3, 0.3)", "rzipoisson(length(gene), 3, 0.3)"),
     "convert": Job(None, "AnnDataToSeurat(SeuratToAnnData(data))"),
-    "label": t_cells("label_expansion(data, verbose=False)", "LabelExpansion(data, verbose=FALSE)", "label"),
+    "label": t_cells(
+        'label_expansion(data, key_added="tcr", verbose=False)',
+        'LabelExpansion(data, key_added="tcr", verbose=FALSE)',
+        "label",
+    ),
+    "explain": t_cells("explain_expansion(data, **own)", "own(ExplainExpansion)", "predict --explain"),
+    "compare": t_cells(
+        'compare_conditions(data, "imputed_labels", "tissue_type", verbose=False)',
+        'CompareConditions(data, "imputed_labels", "tissue_type", verbose=FALSE)',
+        "compare tissue_type --groupby imputed_labels",
+    ),
     "read-only": t_cells("read_alone(path)", None, None),
     "predict": t_cells("predict_expansion(data, **own)", "own(PredictExpansion)", "predict"),
     **{f"predict-{kind}": predicting(kind) for kind in KINDS},

@@ -84,7 +84,11 @@ def _much_closer(distances: np.ndarray, tested: list[Any]) -> list[tuple[int, in
     """Each group with the most alike, if that is much closer than any that it is tested against."""
     closest = np.full(len(distances), np.inf)
     np.minimum.at(closest, np.ravel(tested), np.repeat(distances[*np.transpose(tested)], 2))
-    return [(own, other) for own, other in enumerate(distances.argmin(1)) if distances[own, other] < _MUCH_CLOSER * closest[own]]
+    return [
+        (own, other)
+        for own, other in enumerate(distances.argmin(1))
+        if distances[own, other] < _MUCH_CLOSER * closest[own]
+    ]
 
 
 def splits_of(tree: Iterable[Join], cells: list[np.ndarray], tests: dict[tuple[int, int], Comparison]) -> list[Split]:

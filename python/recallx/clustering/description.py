@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ..data.selection import Selection
+from ..preprocess.classifier import telling_genes
 from ..preprocess.labels import evenly, members
 from ..preprocess.normalize import TARGET_SUM
 from ..preprocess.profiles import Profiles
@@ -32,16 +33,18 @@ def describe(
     families = [("", clusters.types, leaves.joined(clusters.type_of))]
     for name, own in zip(clusters.types, members(clusters.type_of), strict=True):
         families += [(name, [clusters.leaves[at] for at in own], leaves[own])] if len(own) > 1 else []
+    telling = telling_genes(leaves)
     rows, dots, symbols = [], [], genes.to_numpy(object)[data.genes]
     for parent, names, pools in families:
         top, nearest = _top_markers(pools), _nearest(names, pools, pairs)
         quality = [_quality(tissue, cells[name], confidence) for name in names]
         depth, mitochondrial = (np.array([own[part] for own in quality]) for part in ("depth", "mitochondrial"))
         if not parent:
-            types, flagged = (pools, depth, mitochondrial), flags(pools, depth, mitochondrial, len(names))
+            types = pools.columns(telling), depth, mitochondrial
+            flagged = flags(*types, len(names))
         else:  # a state may be its siblings mixed with another type
             others = np.array(clusters.types) != parent
-            sources = pools.beside(types[0][others]), np.append(depth, types[1][others])
+            sources = pools.columns(telling).beside(types[0][others]), np.append(depth, types[1][others])
             flagged = flags(*sources, np.append(mitochondrial, types[2][others]), len(names))
         for at, name in enumerate(names):
             row: dict[str, Any] = {"cluster": name, "level": "state" if parent else "type", "type": parent or name}

@@ -18,6 +18,7 @@ from ..preprocess.variable_genes import choose_genes
 from .settings import Settings
 
 MOST_LEARNT_FROM = 30_000
+_SHARE_OF_MANY = 0.06  # very large data sets are made for their rare types, so up to twice as many are learnt from
 _LEAST_OF_A_GROUP = 300
 _CHUNK_CELLS = 20_000
 
@@ -53,7 +54,8 @@ class Tissue:
 
     def sample(self, seed: int) -> Selection:
         """Deep cells, with all their genes."""
-        return self.read(at_most(np.flatnonzero(self.usable), MOST_LEARNT_FROM, np.random.default_rng(seed)))
+        most = int(np.clip(self.usable.sum() * _SHARE_OF_MANY, MOST_LEARNT_FROM, 2 * MOST_LEARNT_FROM))
+        return self.read(at_most(np.flatnonzero(self.usable), most, np.random.default_rng(seed)))
 
     def sample_by_group(self, given: np.ndarray, seed: int) -> Selection:
         """Deep cells of each group, and small groups whole. A group that has too few to test shows its deepest."""

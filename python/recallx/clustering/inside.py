@@ -7,16 +7,19 @@ import numpy as np
 from ..compute.threads import each
 from ..data.selection import Selection
 from ..evidence.gap import gap_between
+from ..evidence.pair import few_copies
 from ..evidence.verdict import LEAST_TESTED, Fingerprint, fingerprint
 from ..preprocess.communities import partitioner
-from ..preprocess.labels import members
+from ..preprocess.labels import evenly, members
+from ..preprocess.profiles import Profiles
 from .agglomerate import merge_linked
 from .confirm import WITH_GRADIENTS, Judge, Level, confirm
 from .refine import settled
 from .settings import Settings
 from .views import View, local_view
 
-_STATE_RESOLUTION, _STARTS = 0.5, 2
+_STATE_RESOLUTION = 0.5
+_NOTABLE_Z, _SPARE_GENES, _MOST_POOLED = 2.5, 1.5, 500
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,18 @@ class Inside:
             return gap_between(self.view.points, first, second).is_deep
 
         return [self.view.cells[group] for group in merge_linked(self.proposed, self.view.graph, deep_gap)]
+
+    def plausible_states(self, q: float) -> list[np.ndarray]:
+        """Of the view's cells. Pieces whose sums differ in too few genes to pass the filter merge without its cost."""
+        data = self.view.data
+        least = _SPARE_GENES / (q * few_copies(len(data.genes)))
+
+        def may_pass(first: np.ndarray, second: np.ndarray, _: float) -> bool:
+            pools = Profiles.of(data, [evenly(first, _MOST_POOLED), evenly(second, _MOST_POOLED)])
+            variance = np.maximum(pools.sampling_variance, pools.counts.sum(0) / pools.library.sum() / pools.library)
+            return int(np.count_nonzero(np.diff(pools.shares, axis=0) ** 2 > _NOTABLE_Z**2 * variance.sum(0))) >= least
+
+        return merge_linked(self.proposed, self.view.graph, may_pass)
 
 
 @dataclass(frozen=True)
@@ -55,7 +70,7 @@ class Explorer:
         if len(cells) < 2 * LEAST_TESTED or (view := local_view(self.data, self.whole, cells)) is None:
             return None
         algorithm = "leiden" if self.settings.algorithm == "leiden" else "louvain"
-        labels = settled(partitioner(view.directions, view.graph, algorithm, rng, _STARTS)(_STATE_RESOLUTION), view.directions)
+        labels = settled(partitioner(view.directions, view.graph, algorithm, rng)(_STATE_RESOLUTION), view.directions)
         proposed = merge_linked(members(labels), view.graph, lambda a, b, _: min(len(a), len(b)) >= LEAST_TESTED)
         return Inside(view, proposed) if len(proposed) > 1 else None
 
@@ -73,5 +88,9 @@ class Explorer:
         """As groups of the whole's cells."""
         if (inside := self.inside(cells)) is None:
             return Level([cells], [], [])
-        level = confirm(inside.proposed, Judge([inside.view], self.settings, as_types=False), WITH_GRADIENTS)
+        level = confirm(
+            inside.plausible_states(self.settings.q),
+            Judge([inside.view], self.settings, as_types=False),
+            WITH_GRADIENTS,
+        )
         return Level([cells[group] for group in level.groups], level.splits, level.comparisons)

@@ -7,7 +7,7 @@ from ..compute.threads import each
 from ..data.selection import Selection
 from ..evidence.lineage import lacks_the_markers, other_lineages
 from ..evidence.verdict import LEAST_TESTED
-from ..preprocess.labels import by_size, evenly, group_means, indicators, members
+from ..preprocess.labels import by_size, evenly, group_means, indicators, members, numbered
 from ..preprocess.normalize import log_normalize, regress_out
 from ..preprocess.profiles import Profiles
 
@@ -70,7 +70,7 @@ def without_guests(groups: list[np.ndarray], data: Selection) -> list[np.ndarray
     """
     if not np.ptp(data.batch):
         return groups
-    batch = np.unique(data.batch, return_inverse=True)[1]
+    batch = numbered(data.batch)
     sizes = np.array([np.bincount(batch[cells], minlength=batch.max() + 1) for cells in groups])
     others = sizes.sum(1, keepdims=True) - sizes
     shares, usual = sizes / sizes.sum(0), others / others.sum(0)

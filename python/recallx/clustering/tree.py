@@ -1,6 +1,7 @@
 """The tree of types and states as a table, and its cuts."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -22,9 +23,12 @@ def tree_table(outcome: Outcome, clusters: Clusters, pairs: pd.DataFrame) -> pd.
     everything, first_cells = frozenset(range(len(clusters.leaves))), [cells[0] for cells in clusters.learnt]
     forks: dict[Leaves, tuple[list[Leaves], int]] = {}
     for split in outcome.splits:
-        left, right = (frozenset(np.flatnonzero(np.isin(first_cells, cells)).tolist()) for cells in split.branches)
+        left, right = (
+            frozenset(np.flatnonzero(np.isin(first_cells, cells, kind="table")).tolist()) for cells in split.branches
+        )
         forks[left | right] = sorted([left, right], key=min), row_of[id(split.evidence)]
 
+    @cache
     def level(node: Leaves) -> str:
         if len(kinds := set(clusters.type_of[list(node)])) > 1:
             return "types"

@@ -9,7 +9,7 @@ from ..compute.sparse import times
 from ..data.selection import Selection
 from ..evidence.gap import leading_axes
 from ..preprocess.batches import align_batches, remove_shifts
-from ..preprocess.labels import indicators
+from ..preprocess.labels import indicators, numbered
 from ..preprocess.neighbours import NEIGHBOURS, nearest, shared_neighbours
 from ..preprocess.normalize import Scaled, Scaler, log_normalize, regress_out, variances
 from ..preprocess.pca import count_above_noise, pca
@@ -81,7 +81,7 @@ def local_view(data: Selection, whole: View, cells: np.ndarray) -> View | None:
     if whole.given:
         points = leading_axes(whole.points[cells]).astype(np.float32)
         return View.of(cells, own, points, points, True)
-    expression, batch = _expression(own), np.unique(own.batch, return_inverse=True)[1]
+    expression, batch = _expression(own), numbered(own.batch)
     scaled = Scaler.fit(expression, _DAMPING)(expression).values
     within = regress_out(scaled, np.column_stack([indicators(batch), np.log(own.library), own.covariates]))
     components = pca(within, min(_LOCAL_DIMS, *scaled.shape), most_steps=_LOCAL_STEPS)

@@ -1,5 +1,6 @@
 """Sparse matrices held by gene, and the few operations on them that must use every thread."""
 
+import copy
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -14,7 +15,9 @@ _JOINED_AT_ONCE = 1_000_000
 
 
 def with_values(matrix: sp.csc_array, values: np.ndarray) -> sp.csc_array:
-    return sp.csc_array((values, matrix.indices, matrix.indptr), shape=matrix.shape)
+    other = copy.copy(matrix)  # the constructor would check the structure again
+    other.data = values
+    return other
 
 
 def gene_spans(matrix: sp.csc_array, most: int = 16) -> list[slice]:
@@ -56,11 +59,11 @@ def without_zeros(matrix: sp.csc_array) -> sp.csc_array:
     indptr = np.append(0, lengths.cumsum()).astype(matrix.indptr.dtype)
     values, cells = np.empty(indptr[-1], np.float32), np.empty(indptr[-1], np.int32)
 
-    def copy(genes: slice) -> None:
+    def fill(genes: slice) -> None:
         source, target = (slice(own[genes.start], own[genes.stop]) for own in (matrix.indptr, indptr))
         _copy_non_zeros(matrix.data[source], matrix.indices[source], values[target], cells[target])
 
-    each(copy, parts)
+    each(fill, parts)
     return sp.csc_array((values, cells, indptr), matrix.shape)
 
 

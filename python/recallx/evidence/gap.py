@@ -180,7 +180,9 @@ def _peaks_and_valleys(
         peaks[at, 0], peaks[at, 1] = min(of_left, of_right), mass[lower + 1] - mass[lower]
         for turn in range(len(stretches)):
             end = left
-            for cell in range(left, right):  # windows open just after a cell. Stretched ones must fit between the peaks.
+            for cell in range(
+                left, right
+            ):  # windows open just after a cell. Stretched ones must fit between the peaks.
                 while end < len(ordered) and ordered[end] <= ordered[cell] + widths[at] * stretches[turn]:
                     end += 1
                 if end <= right or turn == 0:

@@ -9,7 +9,7 @@ import pandas as pd
 from ..compute.threads import each
 from ..data.selection import Selection
 from ..knockoffs.rank_sum import against_rest_z, evidence
-from ..preprocess.labels import members
+from ..preprocess.labels import members, numbered
 from ..preprocess.normalize import TARGET_SUM, log_normalize
 from ..preprocess.profiles import Profiles
 from ..preprocess.ranks import rank_genes
@@ -33,7 +33,7 @@ def marker_tables(
 
     With each cell's sample, samples are the replicates.
     """
-    groups, batch = members(labels), np.unique(data.batch, return_inverse=True)[1]
+    groups, batch = members(labels), numbered(data.batch)
     everyone = Profiles.of(data, members(batch))
     expressed = everyone.counts.any(0)
     ranks = (

@@ -14,7 +14,7 @@ from ..nulls.copula import fit_copula
 from ..nulls.design import Design
 from ..nulls.marginals import fit_marginals
 from ..nulls.model import NullModel, family_of, has_copula
-from ..preprocess.labels import at_most, indicators
+from ..preprocess.labels import at_most, indicators, numbered
 from ..preprocess.normalize import log_normalize, ratio, regress_out, variances
 from ..preprocess.pca import count_above_noise, pca
 from ..preprocess.ranks import RankedGenes, rank_genes
@@ -57,7 +57,7 @@ class Pair:
         samples = at_most(first, most, rng), at_most(second, most, rng)
         cells, side = np.concatenate(samples), np.repeat([True, False], [len(sample) for sample in samples])
         weights = np.where(side, len(first) / len(samples[0]), len(second) / len(samples[1]))
-        batch = np.unique(data.batch[cells], return_inverse=True)[1]
+        batch = numbered(data.batch[cells])
         confounded = is_confounded(batch, side)
         counts = data.subset(cells, genes).counts
         depth = without_composition(counts, data.library[cells], side)
@@ -78,7 +78,7 @@ class Pair:
         return self._normalized(self.counts)
 
     def _normalized(self, counts: sp.csc_array) -> sp.csc_array:
-        return log_normalize(counts, self.library, np.median(self.library))
+        return log_normalize(counts, self.library, self.library.mean())
 
     @cached_property
     def _ranked(self) -> RankedGenes:
@@ -150,6 +150,8 @@ class Pair:
 
 
 def is_confounded(batch: np.ndarray, side: np.ndarray) -> bool:
+    if not batch.any():
+        return False
     within_batches = side - (np.bincount(batch, side) / np.bincount(batch).clip(1))[batch]
     return bool(within_batches.var() < _CONFOUNDED_BELOW * side.var())
 

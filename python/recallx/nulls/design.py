@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..preprocess.labels import numbered
+
 _LOG_DEPTH_STEP = 0.25
 
 
@@ -23,7 +25,7 @@ class Design:
 
     @classmethod
     def of(cls, library: np.ndarray, batch: np.ndarray | None = None) -> Design:
-        batch = np.zeros(len(library), np.int64) if batch is None else np.unique(batch, return_inverse=True)[1]
+        batch = np.zeros(len(library), np.int64) if batch is None else numbered(batch)
         order = np.lexsort((-library, batch)).astype(np.int32)
         depth, batch = library[order] / library.mean(), batch[order]
         opens = np.append(True, (np.diff(np.log(depth) // _LOG_DEPTH_STEP) != 0) | (np.diff(batch) != 0))

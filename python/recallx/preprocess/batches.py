@@ -6,7 +6,7 @@ from ..compute.threads import kernel
 from .labels import at_most, evenly, group_means
 from .neighbours import NEIGHBOURS, Index
 
-_MOST_ANCHORED = 3000
+_FEW_ANCHORED, _MOST_ANCHORED = 500, 3000  # for the shift of a whole batch, and of each cell
 _MOST_IN_REFERENCE = 6000
 _WHOLE_SHIFTS, _LOCAL_SHIFTS = 2, 2
 _SMOOTHED_OVER = 30
@@ -29,7 +29,9 @@ def align_batches(points: np.ndarray, batch: np.ndarray) -> np.ndarray:
         reference = Index(points[at_most(placed, _MOST_IN_REFERENCE, rng)])
         moving = at_most(cells, _MOST_ANCHORED, rng)
         for step in range(_WHOLE_SHIFTS + _LOCAL_SHIFTS):
-            anchors, shifts = _anchors(points[moving], reference)
+            anchors, shifts = _anchors(
+                points[evenly(moving, _FEW_ANCHORED) if step < _WHOLE_SHIFTS else moving], reference
+            )
             if step < _WHOLE_SHIFTS:
                 points[cells] += np.median(shifts, axis=0)
             else:

@@ -10,15 +10,17 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import softmax
 
+from ..compute.rows import Rows
 from ..compute.sparse import by_gene, rows_times, with_values
 from ..compute.threads import each, even_spans, kernel
 from ..data.selection import Selection
-from .labels import evenly, group_means, members, membership
-from .normalize import Scaled, variances
+from .labels import evenly, group_means, members
+from .normalize import Scaled
 from .pca import pca
 from .profiles import Profiles
 
 _MOST_LEARNT_FROM, _MOST_SCORES, _WITHIN_DIMS, _LANCZOS_STEPS = 300, 96, 10, 4
+_MOST_DECOMPOSED = 3000
 _LEAST_GENES, _GENES_A_GROUP, _MOST_GENES = 500, 100, 4000
 DISPERSION = 0.5  # of a typical gene between cells of one group
 _TARGET_LIBRARIES, _RIDGE = 2, 0.1
@@ -76,19 +78,23 @@ def learn(data: Selection, labels: np.ndarray, cells: np.ndarray | None = None) 
     """From these cells of `data`. Also gives each cell's scores under weights that were learnt without it."""
     cells, groups = np.arange(len(data)) if cells is None else cells, members(labels)
     samples = [evenly(own, _MOST_LEARNT_FROM) for own in groups]
-    genes = _telling_genes(Profiles.of(data, [cells[own] for own in samples]))
+    genes = telling_genes(Profiles.of(data, [cells[own] for own in samples]))
     target_sum = _TARGET_LIBRARIES * np.median(data.library[cells])
     features, sampled = _features(data.subset(cells, genes), target_sum), np.concatenate(samples)
-    values, own_labels, odd = by_gene(features, sampled), labels[sampled], np.arange(len(sampled)) % 2
-
-    halves = membership(2 * own_labels + odd, 2 * len(groups))
-    sums, sizes = (halves.T @ values).toarray().reshape(len(groups), 2, -1), halves.sum(0).reshape(-1, 2, 1)
-    means = sums.sum(1) / sizes.sum(1)
-    grand, total = variances(values)
-    within = (total - (sizes.sum(1) * (means - grand) ** 2).sum(0) / len(sampled)).clip(0)
+    own_labels, odd, rows = (
+        labels[sampled],
+        np.concatenate([np.arange(len(own)) % 2 for own in samples]),
+        Rows.of(features),
+    )
+    halves = [own[half::2] for own in samples for half in (0, 1)]
+    pooled = np.array(each(lambda own: rows.pooled(own, np.ones(len(own)), len(genes)), halves))
+    sums, sizes = pooled[:, 0].reshape(len(groups), 2, -1), np.reshape([len(own) for own in halves], (-1, 2, 1))
+    means, grand = sums.sum(1) / sizes.sum(1), sums.sum((0, 1)) / len(sampled)
+    within = (pooled[:, 2].sum(0) - (sizes.sum(1) * means**2).sum(0)).clip(0) / len(sampled)
     scale = (1 / np.sqrt(within + within.mean() + 1e-12)).astype(np.float32)  # rarely seen genes are not lifted far
+    values = by_gene(features, few := evenly(sampled, _MOST_DECOMPOSED))
     scaled = with_values(values, values.data * np.repeat(scale, np.diff(values.indptr)))
-    residuals = Scaled(scaled, membership(own_labels).toarray().astype(np.float32), (means * scale).astype(np.float32))
+    residuals = Scaled(scaled, np.eye(len(groups), dtype=np.float32)[labels[few]], (means * scale).astype(np.float32))
     nuisance = pca(residuals, min(_WITHIN_DIMS, *values.shape), most_steps=_LANCZOS_STEPS).axes
 
     def contrasts(group_means: np.ndarray) -> np.ndarray:
@@ -102,7 +108,9 @@ def learn(data: Selection, labels: np.ndarray, cells: np.ndarray | None = None) 
     def weights_from(group_means: np.ndarray) -> np.ndarray:
         return scale[:, None] * np.hstack([contrasts(group_means) @ axes, nuisance])
 
-    scores = rows_times(features, weights := weights_from(means))
+    weights, others = weights_from(means), np.setdiff1d(np.arange(len(cells)), sampled, assume_unique=True)
+    scores = np.empty((len(cells), weights.shape[1]), np.float32)
+    scores[others] = rows_times(features[others], weights) if len(others) else 0
     for half in (0, 1):
         of_other = np.where(sizes[:, 1 - half] > 0, sums[:, 1 - half] / sizes[:, 1 - half].clip(1), grand)
         own, theirs = sampled[odd == half], weights_from(of_other)
@@ -127,7 +135,7 @@ def batch_shifts(residuals: np.ndarray, batch: np.ndarray, batches: int) -> np.n
     return shifts
 
 
-def _telling_genes(pools: Profiles) -> np.ndarray:
+def telling_genes(pools: Profiles) -> np.ndarray:
     """The places of the genes whose shares differ most between the groups, large and small alike."""
     expected = pools.counts.sum(0) / pools.library.sum() * pools.library
     z = np.abs(pools.counts - expected) / np.sqrt(1 + expected + DISPERSION * expected**2 / pools.cells + pools.counts)

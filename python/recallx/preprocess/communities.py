@@ -19,12 +19,12 @@ type Edges = tuple[np.ndarray, np.ndarray, np.ndarray]  # the arrays of a CSR gr
 
 
 def partitioner(
-    points: np.ndarray, graph: sp.csr_array, algorithm: str, rng: np.random.Generator, starts: int = _STARTS
+    points: np.ndarray, graph: sp.csr_array, algorithm: str, rng: np.random.Generator
 ) -> Callable[[float], np.ndarray]:
     """A function from a resolution, or for k-means a number of clusters, to labels by size."""
     if algorithm == "kmeans":
         return lambda count: kmeans(points, int(count), rng)
-    return partial(leiden, graph, rng=rng) if algorithm == "leiden" else Louvain(graph, rng, starts)
+    return partial(leiden, graph, rng=rng) if algorithm == "leiden" else Louvain(graph, rng)
 
 
 class Louvain:
@@ -34,13 +34,16 @@ class Louvain:
     on from those.
     """
 
-    def __init__(self, graph: sp.csr_array, rng: np.random.Generator, starts: int = _STARTS) -> None:
+    def __init__(self, graph: sp.csr_array, rng: np.random.Generator) -> None:
         self._graph = graph
-        self._starts = [(np.arange(graph.shape[0], dtype=np.int32), own_rng) for own_rng in rng.spawn(starts)]
+        self._starts = [(np.arange(graph.shape[0], dtype=np.int32), own_rng) for own_rng in rng.spawn(_STARTS)]
 
     def __call__(self, resolution: float) -> np.ndarray:
         graph = self._graph
-        degrees, edges = graph.sum(1).astype(float), (graph.data, graph.indices.astype(np.int32, copy=False), graph.indptr.astype(np.int64))
+        degrees, edges = (
+            graph.sum(1).astype(float),
+            (graph.data, graph.indices.astype(np.int32, copy=False), graph.indptr.astype(np.int64)),
+        )
         runs = each(lambda start: _louvain(edges, degrees, float(resolution), *start), self._starts)
         return by_size(join_singletons(max(runs, key=lambda run: run[1])[0], graph))
 
@@ -184,7 +187,8 @@ def _collapsed(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """One node for each community. Inner edges are dropped, since the degrees remember them."""
     new = np.empty_like(weights), np.empty_like(others), np.zeros(count + 1, np.int64)
-    _collapse(weights, others, indptr, community, np.argsort(community, kind="stable").astype(np.int32), *new)
+    order = np.argsort(community.astype(np.min_scalar_type(count)), kind="stable")
+    _collapse(weights, others, indptr, community, order.astype(np.int32), *new)
     return new[0][: new[2][-1]], new[1][: new[2][-1]], new[2], np.bincount(community, degrees)
 
 

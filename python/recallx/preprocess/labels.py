@@ -1,5 +1,7 @@
 """Helpers for arrays that give each cell a group, numbered from 0."""
 
+from itertools import pairwise
+
 import numpy as np
 import scipy.sparse as sp
 
@@ -8,25 +10,30 @@ from ..compute.threads import kernel
 
 def by_size(labels: np.ndarray) -> np.ndarray:
     """Number the groups from 0, largest first, and equal sizes by their first cell."""
-    _, first, codes, sizes = np.unique(labels, return_index=True, return_inverse=True, return_counts=True)
+    sizes = np.bincount(codes := numbered(labels))
+    np.minimum.at(first := np.full(len(sizes), len(codes)), codes, np.arange(len(codes)))
     return np.argsort(np.lexsort((first, -sizes)))[codes]
 
 
+def numbered(labels: np.ndarray) -> np.ndarray:
+    """From 0 without gaps, in their order. -1 comes first."""
+    return ((np.bincount(labels + 1) > 0).cumsum() - 1)[labels + 1]
+
+
 def members(labels: np.ndarray) -> list[np.ndarray]:
-    order = np.argsort(labels, kind="stable").astype(np.int32)
-    return [group.copy() for group in np.split(order, np.bincount(labels).cumsum()[:-1])]
+    ends = np.bincount(labels).cumsum().tolist()
+    order = np.argsort(labels.astype(np.min_scalar_type(len(ends))), kind="stable")  # short integers sort by radix
+    return [order[start:stop].astype(np.int32) for start, stop in pairwise([0, *ends])]
 
 
-def membership(labels: np.ndarray, groups: int | None = None) -> sp.csr_array:
+def membership(labels: np.ndarray) -> sp.csr_array:
     """Cells by groups, with a 1 for each cell's group."""
-    return sp.csr_array(
-        (np.ones(len(labels)), labels, np.arange(len(labels) + 1)), (len(labels), groups or labels.max() + 1)
-    )
+    return sp.csr_array((np.ones(len(labels)), labels, np.arange(len(labels) + 1)), (len(labels), labels.max() + 1))
 
 
 def indicators(labels: np.ndarray) -> np.ndarray:
     """A dense column of 0s and 1s for each label that occurs."""
-    return (labels[:, None] == np.unique(labels)).astype(np.float64)
+    return (labels[:, None] == np.flatnonzero(np.bincount(labels + 1)) - 1).astype(np.float64)
 
 
 def group_means(points: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -40,7 +40,9 @@ class Index:
         found = np.empty((len(queries), min(count, len(self.points))), np.int32)
         work = len(queries) * (min(len(self.points), _BUCKETS_SEARCHED * _BUCKET_CELLS) + 100 * count)
         each(
-            lambda part: _search(queries, turns[part], *self._tiles, found, _work(found.shape[1], len(self._tiles[0][3]))),
+            lambda part: _search(
+                queries, turns[part], *self._tiles, found, _work(found.shape[1], len(self._tiles[0][3]))
+            ),
             even_spans(len(queries), work, grain=400_000),
         )
         return found
@@ -76,9 +78,16 @@ def _work(count: int, buckets: int) -> Work:
 def _tiled(points: np.ndarray, bucket: np.ndarray, centres: np.ndarray) -> Tiles:
     """Each bucket's points in tiles, one dimension after another. The spare places are infinitely far away."""
     order, sizes = np.argsort(bucket, kind="stable"), np.bincount(bucket, minlength=len(centres))
-    starts, firsts, ordered = np.append(0, ((sizes + _TILE - 1) // _TILE).cumsum()), sizes.cumsum() - sizes, points[order]
+    starts, firsts, ordered = (
+        np.append(0, ((sizes + _TILE - 1) // _TILE).cumsum()),
+        sizes.cumsum() - sizes,
+        points[order],
+    )
     places = np.arange(len(points)) + np.repeat(starts[:-1] * _TILE - firsts, sizes)
-    tiles, names = np.full((starts[-1] * _TILE, points.shape[1]), np.inf, np.float32), np.zeros(starts[-1] * _TILE, np.int32)
+    tiles, names = (
+        np.full((starts[-1] * _TILE, points.shape[1]), np.inf, np.float32),
+        np.zeros(starts[-1] * _TILE, np.int32),
+    )
     tiles[places], names[places] = ordered, order
     ordered -= np.repeat(centres, sizes, axis=0)
     radii = np.sqrt(np.maximum.reduceat(np.einsum("ij,ij->i", ordered, ordered), firsts))
@@ -86,7 +95,9 @@ def _tiled(points: np.ndarray, bucket: np.ndarray, centres: np.ndarray) -> Tiles
 
 
 @kernel
-def _search(queries: np.ndarray, order: np.ndarray, points: Tiles, centres: Tiles, found: np.ndarray, work: Work) -> None:
+def _search(
+    queries: np.ndarray, order: np.ndarray, points: Tiles, centres: Tiles, found: np.ndarray, work: Work
+) -> None:
     """A batch of queries visits its nearest buckets one query at a time, and the others one bucket at a time."""
     radii, (scratch, best, to_centre, buckets, earlier, latest) = points[3], work
     for start in range(0, len(order), _BATCH):
@@ -100,19 +111,19 @@ def _search(queries: np.ndarray, order: np.ndarray, points: Tiles, centres: Tile
                 to_centre[row, turn] = math.inf
             _keep_nearest(queries[query], centres, np.int64(0), to_centre[row], buckets[row], scratch)
             for turn in range(buckets.shape[1]):
-                bucket = np.int64(buckets[row, turn])
+                bucket = int(buckets[row, turn])
                 if turn >= _VISITED_FIRST:
                     earlier[row, turn], latest[bucket] = latest[bucket], row << 8 | turn
                 elif math.sqrt(to_centre[row, turn]) - radii[bucket] <= math.sqrt(best[row, -1]):
-                    _keep_nearest(queries[query], points, bucket, best[row], found[query], scratch)
+                    _keep_nearest(queries[query], points, np.int64(bucket), best[row], found[query], scratch)
         for bucket in range(len(latest)):
-            waiting = np.int64(latest[bucket])
+            waiting = int(latest[bucket])
             while waiting >= 0:
                 row, turn = waiting >> 8, waiting & 255
                 if math.sqrt(to_centre[row, turn]) - radii[bucket] <= math.sqrt(best[row, -1]):
                     query = order[start + row]
                     _keep_nearest(queries[query], points, bucket, best[row], found[query], scratch)
-                waiting = np.int64(earlier[row, turn])
+                waiting = int(earlier[row, turn])
 
 
 @inner

@@ -62,7 +62,7 @@ def _orthonormal(block: np.ndarray, floor: float) -> np.ndarray:
     return (wide @ (directions * ((squares > floor**2) / np.sqrt(squares.clip(1e-200))))).astype(np.float32)
 
 
-@lru_cache(8)
+@lru_cache(16)
 def _first_block(rows: int) -> np.ndarray:
     """Most pairs have one of a few sizes."""
     return _orthonormal(np.random.default_rng(0).standard_normal((rows, WIDTH), np.float32), 1e-4)

@@ -1,13 +1,13 @@
 """The pooled counts of groups of cells."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..compute.threads import each
+from ..compute.threads import each, even_spans
 from ..data.selection import Selection
 
 
@@ -24,12 +24,15 @@ class Profiles:
 
     @classmethod
     def of(cls, data: Selection, groups: Sequence[np.ndarray]) -> Profiles:
-        def pooled(cells: np.ndarray) -> np.ndarray:
-            return data.rows.pooled(cells, 1 / data.library[cells], len(data.genes)).astype(np.float32)
+        sums, rows = np.empty((4, len(groups), len(data.genes)), np.float32), data.rows
 
-        counts, relative, squares, detected = np.stack(each(pooled, groups), axis=1)
+        def pool(part: slice) -> None:
+            for at, cells in enumerate(groups[part], part.start):
+                sums[:, at] = rows.pooled(cells, 1 / data.library[cells], len(data.genes))
+
+        each(pool, even_spans(len(groups), sum(map(len, groups)) * len(rows.values) // len(data), grain=500_000))
         sizes = np.array([[len(cells), data.library[cells].sum()] for cells in groups], np.float32)
-        return cls(counts, relative, squares, detected, sizes[:, :1], sizes[:, 1:])
+        return cls(sums[0], sums[1], sums[2], sums[3], sizes[:, :1], sizes[:, 1:])
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -44,12 +47,15 @@ class Profiles:
     def _parts(self) -> tuple[np.ndarray, ...]:
         return self.counts, self.relative, self.squares, self.detected, self.cells, self.library
 
+    def columns(self, genes: np.ndarray) -> Profiles:
+        counts, relative, squares, detected = (part[:, genes] for part in self._parts[:4])
+        return Profiles(counts, relative, squares, detected, self.cells, self.library)
+
     def of_genes(self, kept: np.ndarray) -> Profiles:
         """As if there were no others."""
-        counts, relative, squares, detected = (part[:, kept] for part in self._parts[:4])
-        library = counts.sum(1, keepdims=True)
-        scale = self.library / library.clip(1)
-        return Profiles(counts, relative * scale, squares * scale, detected, self.cells, library)
+        own = self.columns(kept)
+        scale = self.library / (library := own.counts.sum(1, keepdims=True)).clip(1)
+        return replace(own, relative=own.relative * scale, squares=own.squares * scale, library=library)
 
     def mixed(self, shares: np.ndarray) -> Profiles:
         """One pool, to which each group gives this share of the cells."""

@@ -3,6 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 
+from ..compute.rows import Rows
 from ..compute.threads import kernel
 
 _ONE_BY_ONE = 12  # molecules. NumPy's binomial is quicker for more.
@@ -11,7 +12,9 @@ _ONE_BY_ONE = 12  # molecules. NumPy's binomial is quicker for more.
 def thin(counts: sp.csr_array, shares: np.ndarray, rng: np.random.Generator) -> sp.csr_array:
     """Keep each molecule with the probability that `shares` gives its cell."""
     at = np.flatnonzero(counts.data > _ONE_BY_ONE)
-    large = rng.binomial(counts.data[at].astype(int), shares.clip(max=1)[np.searchsorted(counts.indptr, at, "right") - 1])
+    large = rng.binomial(
+        counts.data[at].astype(int), shares.clip(max=1)[np.searchsorted(counts.indptr, at, "right") - 1]
+    )
     thinned = np.empty_like(counts.data), np.empty_like(counts.indices), np.zeros_like(counts.indptr)
     _thin(counts.data, counts.indices, counts.indptr, shares, large, rng, *thinned)
     return sp.csr_array(thinned, counts.shape)
@@ -22,18 +25,21 @@ def composition_shift(totals: np.ndarray, exposure: np.ndarray) -> float:
 
     A few abundant transcripts that swell one side's libraries would otherwise make every other gene a marker.
     """
-    measured = totals[totals.sum(1) * exposure.min() / exposure.sum() >= 10]
+    measured = np.flatnonzero(totals[:, 0] + totals[:, 1] >= 10 * exposure.sum() / exposure.min())
     if len(measured) < 20:
         return 0.0
-    log_ratio = np.log2((measured + 0.5) / exposure) @ [1, -1]
-    shift = np.median(log_ratio)
-    return 0.0 if np.median(np.abs(log_ratio - shift)) > 0.5 else float(shift)  # if most differ, there is no baseline
+    ratios = np.sort(np.log2((totals[measured, 0] + 0.5) / (totals[measured, 1] + 0.5) * (exposure[1] / exposure[0])))
+    shift = float(ratios[len(ratios) // 2] + ratios[(len(ratios) - 1) // 2]) / 2
+    return (
+        0.0 if np.count_nonzero(np.abs(ratios - shift) > 0.5) > len(ratios) / 2 else shift
+    )  # if most differ, none is a baseline
 
 
 def without_composition(counts: sp.csr_array, library: np.ndarray, side: np.ndarray) -> np.ndarray:
     """Libraries rescaled so that the median gene is level between the sides."""
-    sides = np.column_stack([side, ~side]).astype(np.float32)
-    return library * 2 ** (composition_shift(counts.T @ sides, library @ sides) * (side - 0.5))
+    sides, rows = np.column_stack([side, ~side]), Rows.of(counts)
+    totals = np.array([rows.pooled(np.flatnonzero(own), library, counts.shape[1])[0] for own in sides.T])
+    return library * 2 ** (composition_shift(totals.T, library @ sides) * (side - 0.5))
 
 
 def matching_depths(library: np.ndarray, side: np.ndarray) -> np.ndarray:

@@ -164,12 +164,11 @@ def _on_shared_genes(reference: Reference, counts: Counts) -> tuple[Reference, C
     present, classifier = alignment.sources > 0, reference.by_type
     weight = np.linalg.norm(classifier.weights, axis=1) * classifier.means.std(0)
     share = weight[present[classifier.genes]].sum() / weight.sum()
-    found = f"The query has {present.sum():,} of the reference's genes, with {share:.0%} of their weight."
+    found = f"The query has {present.sum():,} of the reference's genes, which carry {share:.0%} of its signal."
     if not share >= _LEAST_WEIGHT:
         raise InputError(
             f"{found} Its names are like {listing(counts.var.index[:2])}, and the reference's like "
-            f"{listing([symbol or gene for gene, symbol in zip(reference.genes[:2], reference.symbols, strict=False)])}. "
-            "Check that both are of one species, or make the reference from the shared genes."
+            f"{listing(reference.genes[:2])}. Check the species, or make the reference from the shared genes."
         )
     if share < _USUAL_WEIGHT:
         warn(f"{found} A reference made from the shared genes alone would do better.")

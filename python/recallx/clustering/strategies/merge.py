@@ -17,7 +17,6 @@ from ..settings import USUAL_RESOLUTION, Settings
 from ..views import View, whole_view
 
 FINE_RESOLUTION = 3.0  # types are merged from pieces, so no piece should straddle two
-_STARTS = 2
 _SOUGHT_LINK = 0.7  # a boundary that was sought for its weak link has about this share of an unbiased one's
 
 
@@ -32,7 +31,7 @@ def cluster_by_merging(tissue: Tissue, settings: Settings) -> Outcome:
         return groups
 
     start = settings.start(USUAL_RESOLUTION if settings.keep_gradients else FINE_RESOLUTION)
-    propose = partitioner(whole.directions, whole.graph, settings.algorithm, np.random.default_rng(settings.seed), _STARTS)
+    propose = partitioner(whole.directions, whole.graph, settings.algorithm, np.random.default_rng(settings.seed))
     groups = reached("proposed", members(propose(start)))
     groups = reached("merged", (_settled if settings.keep_gradients else discrete_groups)(groups, whole))
     groups = reached("looked inside", explorer.with_hidden_types(without_guests(groups, data)))
