@@ -8,7 +8,8 @@
 #' @param seurat_obj A Seurat object of any version. Layers split by sample are joined.
 #' @param assay The assay of raw counts: by default `"RNA"`, or the default assay if there is none of that name.
 #'   For `AnnDataToSeurat()`, the name to give it.
-#' @param adata A Python AnnData object, or the path of a file of counts.
+#' @param adata A Python AnnData object, or the path of a file or folder of counts. Several paths, a named list of
+#'   them or the path of a sample sheet are joined into one object, with the column `sample`.
 #' @param layer The layer of raw counts. By default the first of `X`, a `counts` layer and `.raw` that holds them.
 #' @return `SeuratToAnnData()` returns a Python AnnData object, in which reduction `pca` is `obsm["X_pca"]` and the
 #'   identities are `obs["active_ident"]`. `AnnDataToSeurat()` returns a Seurat object. Its identities are those, or the

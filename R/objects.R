@@ -44,7 +44,8 @@ seurat_of <- function(assays, obs, idents, project) {
   methods::new(
     "Seurat",
     assays = assays, active.assay = names(assays), meta.data = obs, project.name = project,
-    active.ident = structure(idents, names = rownames(obs)), version = package_version(getNamespaceVersion("SeuratObject")[[1]])
+    active.ident = structure(idents, names = rownames(obs)),
+    version = package_version(getNamespaceVersion("SeuratObject")[[1]])
   )
 }
 

@@ -115,4 +115,13 @@ def test_results_are_stored_in_a_lazy_object_and_can_be_plotted(cells):
     table, result = recallx.predict_expansion(adata, verbose=False), recallx.find_clusters(adata, verbose=False)
     pd.testing.assert_frame_equal(adata.obs[list(table)].to_memory(), table, check_names=False)
     assert recallx.summarize_expansion(adata, "recall_clusters")["scored"].sum() == table.attrs["scored"]
-    assert len(recallx.pl.verdicts(adata, ax=Figure().add_subplot()).patches) == 2 * len(result.pairs)
+    tiles = [len(recallx.pl.verdicts(source, ax=Figure().add_subplot()).patches) for source in (adata, result)]
+    assert tiles[0] == tiles[1] > 0
+
+
+def test_a_stored_clustering_is_read_from_a_lazy_object(adata, tmp_path):
+    result = recallx.find_clusters(adata, verbose=False)
+    adata.write_zarr(tmp_path / "cells.zarr")
+    stored = ad.experimental.read_lazy(tmp_path / "cells.zarr")
+    assert list(recallx.cut_clusters(stored, 2)) == list(recallx.cut_clusters(adata, 2))
+    np.testing.assert_array_equal(recallx.ClusterResult.from_anndata(stored).W, result.W)

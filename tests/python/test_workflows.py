@@ -88,11 +88,17 @@ def test_the_sample_becomes_the_batch(run):
         assert list(np.atleast_1d(found.settings["batch_key"])) == ["sample"]
 
 
-def test_several_inputs_stand_before_optional_arguments(run):
+def test_several_inputs_stand_before_optional_arguments(run, adata):
+    adata.write_h5ad("whole.h5ad")
     Path("truth").mkdir()
     for inputs in ("data/sheet.csv", "01=data/a.h5ad 02=data/b.h5ad"):
         assert run(f"markers {inputs} truth group1 -o {len(inputs.split())}.csv")[0] == 0
     assert Path("1.csv").read_text() == Path("2.csv").read_text()
+    assert run("map data/a.h5ad data/b.h5ad whole.h5ad truth -o mapped.csv --tables mapped")[0] == 0
+    mapped = pd.read_csv("mapped.csv")
+    assert list(mapped["sample"].unique()) == ["a", "b"]
+    assert (mapped["mapped_clusters"] == [*adata.obs["truth"][::2], *adata.obs["truth"][1::2]]).mean() > 0.95
+    assert "whole.h5ad" in json.loads(Path("mapped/provenance.json").read_text())["inputs"]
 
 
 def test_every_command_takes_a_file_of_options_and_a_folder_for_tables():

@@ -115,3 +115,15 @@ test_that("a record keeps working on the other side, whose layers and reductions
   expect_identical(back@misc$recall_clusters$W, own@misc$recall_clusters$W)
   expect_equal(ClusterStability(back, n_runs = 1, verbose = FALSE)@misc$recall_clusters$clusters$stability, stability)
 })
+
+test_that("several files or a sample sheet become one object", {
+  withr::local_dir(withr::local_tempdir())
+  SeuratToAnnData(three[, 1:30])$write_h5ad("a.h5ad")
+  SeuratToAnnData(three[, 21:60])$write_h5ad("b.h5ad")
+  writeLines(c("sample,counts", "a,a.h5ad", "b,b.h5ad"), "sheet.csv")
+  for (given in list(c("a.h5ad", "b.h5ad"), list(a = "a.h5ad", b = "b.h5ad"), "sheet.csv")) {
+    study <- suppressMessages(AnnDataToSeurat(given))
+    expect_identical(unname(study$sample), factor(rep(c("a", "b"), c(30, 40))))
+    expect_equal(unname(as.matrix(counts_of(study))), unname(as.matrix(counts_of(three))[, c(1:30, 21:60)]))
+  }
+})

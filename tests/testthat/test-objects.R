@@ -69,7 +69,8 @@ test_that("a second layer of the same cells is never added to the first", {
 })
 
 test_that("a scrambled table of genes is ignored, with a warning", {
-  ids <- unlist(reticulate::import("recallx.genes.identifiers")$identify(data.frame(n = 1:200, row.names = rownames(counts))))
+  identifiers <- reticulate::import("recallx.genes.identifiers")
+  ids <- unlist(identifiers$identify(data.frame(n = 1:200, row.names = rownames(counts))))
   object <- t_cells
   object[["RNA"]] <- AddMetaData(object[["RNA"]], data.frame(gene_ids = ids[c(2:200, 1)], row.names = rownames(counts)))
   expect_warning(found <- scores_of(object), "contradicts their names", class = "recallx_warning")

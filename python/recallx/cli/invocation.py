@@ -69,10 +69,12 @@ class Command(TyperCommand):
 
 def _is_path(word: str) -> bool:
     """A folder that holds no counts may well share its name with a column."""
+    if word.startswith("-"):
+        return False
     from ..io.folders import locate
 
     try:
-        return not word.startswith("-") and bool(locate(word if Path(word).exists() else word.split("=", 1)[-1]))
+        return bool(locate(word if Path(word).exists() else word.split("=", 1)[-1]))
     except InputError:
         return False
 

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from ..errors import InputError, listing
-from .metadata import as_table, cell_column
+from .metadata import cell_column
 
 RECORD = "recallx"
 FORMAT_VERSION = 1
@@ -58,7 +58,7 @@ def write_columns(adata: Any, columns: Mapping[str, Any] | pd.DataFrame) -> None
 
 def _written(adata: Any) -> pd.DataFrame:
     record = adata.uns.get(RECORD)
-    return as_table(record["columns"]) if is_record(record) else pd.DataFrame({"column": [], "label": []}, dtype=str)
+    return record["columns"] if is_record(record) else pd.DataFrame({"column": [], "label": []}, dtype=str)
 
 
 def _labels(column: pd.Series) -> list[str]:

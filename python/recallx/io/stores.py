@@ -35,7 +35,18 @@ def stand_in(data: Any) -> Any:
         # anndata has no public way to write to such a view. These two are the view's own copies.
         data._obs = pd.DataFrame(data.obs).copy()
         return _with(data, data._obs, data._uns)
+    if isinstance(data, ad.AnnData) and not isinstance(data.obs, pd.DataFrame):  # read_lazy leaves records on disk too
+        records = {key: part for key, part in data.uns.items() if isinstance(part, dict) and "format_version" in part}
+        data.uns.update(_loaded(records))
     return data
+
+
+def _loaded(part: Any) -> Any:
+    if isinstance(part, dict):
+        return {key: _loaded(item) for key, item in part.items()}
+    if hasattr(part, "to_memory"):
+        return part.to_memory()
+    return part.compute() if hasattr(part, "compute") else part
 
 
 def _with(adata: Any, obs: pd.DataFrame, uns: Any, **more: Any) -> SimpleNamespace:

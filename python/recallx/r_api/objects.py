@@ -1,5 +1,6 @@
 """AnnData objects from the parts of a Seurat object, and back."""
 
+from pathlib import Path
 from typing import Any
 
 import anndata as ad
@@ -12,6 +13,7 @@ from ..data.counts import Counts
 from ..data.gene_table import contradiction
 from ..data.metadata import as_table
 from ..data.ownership import RECORD, check_writable, is_record, write_columns
+from ..data.samples import is_sample_sheet, read_samples
 from ..data.sources import find_counts
 from ..errors import InputError, warn
 from ..io.features import are_genes
@@ -89,6 +91,8 @@ def _check_size(counts: Counts) -> None:
 
 
 def seurat_parts(adata: Any, layer: str | None = None) -> dict[str, Any]:
+    if isinstance(adata, list | dict) or (isinstance(adata, str) and is_sample_sheet(Path(adata).expanduser())):
+        adata, layer = read_samples(adata, layer=layer), None
     with running(None, verbose=True), opened(adata) as adata:
         counts = find_counts(adata, layer)
         _check_size(counts)
