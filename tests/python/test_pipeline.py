@@ -86,5 +86,4 @@ def test_symbols_and_ids_give_the_same_predictions(shared):
     found, expected = (
         recallx.predict_expansion(x, model, cells="all", verbose=False).iloc[:, 0] for x in (by_symbol, adata)
     )
-    assert expected.std() > 0.05
-    np.testing.assert_allclose(found, expected, atol=0.01)
+    assert np.abs(found.to_numpy() - expected.to_numpy()).max() < min(0.01, expected.std() / 5)
