@@ -15,7 +15,8 @@ AnnDataToSeurat(adata, layer = NULL, assay = "RNA")
 \item{assay}{The assay of raw counts: by default \code{"RNA"}, or the default assay if there is none of that name.
 For \code{AnnDataToSeurat()}, the name to give it.}
 
-\item{adata}{A Python AnnData object, or the path of a file of counts.}
+\item{adata}{A Python AnnData object, or the path of a file or folder of counts. Several paths, a named list of
+them or the path of a sample sheet are joined into one object, with the column \code{sample}.}
 
 \item{layer}{The layer of raw counts. By default the first of \code{X}, a \code{counts} layer and \code{.raw} that holds them.}
 }

@@ -176,3 +176,9 @@ def test_one_donor_a_side_is_refused():
     adata = donors(0, paired=False)
     with pytest.raises(recallx.InputError, match="at least 2 a side"):
         markers(adata[adata.obs["donor"] < 3].copy(), "condition", "treated", sample_key="donor")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_type_with_only_a_few_strong_markers_has_them(seed):
+    cells = recallx.simulate_t_cells(2000, 500, 5, other_cells=0.2, seed=seed)
+    assert "FOXP3" in markers(cells, "imputed_labels", "Treg").index[:5]

@@ -15,8 +15,9 @@ from ..preprocess.normalize import Scaled, Scaler, log_normalize, regress_out, v
 from ..preprocess.pca import count_above_noise, pca
 from ..preprocess.variable_genes import locally_variable
 
-LEAST_DIMS = 30
-_SEARCHES = (32, 8), (128, 16)  # components, and Lanczos steps
+# Subtle types lie in components under the edge of the noise. Those are kept too, as far as there are cells for them.
+_LEAST_DIMS, _USUAL_DIMS, _CELLS_PER_DIM = 30, 40, 30
+_SEARCHES = (48, 9), (128, 16)  # components, and Lanczos steps
 _TARGET_SHARE = 0.4  # of the median library. A larger target gives a single molecule too much weight.
 _LOCAL_GENES, _LOCAL_DIMS, _LOCAL_STEPS = 1000, 16, 5
 _DAMPING = 1.0
@@ -70,7 +71,8 @@ def _axes_above_noise(matrix: Scaled, gene_variances: np.ndarray) -> np.ndarray:
         components = pca(matrix, min(most, *matrix.values.shape), most_steps=steps)
         if (signal := count_above_noise(components, gene_variances)) < most:
             break
-    return components.axes[:, : max(signal, LEAST_DIMS)]
+    usual = min(max(components.cells // _CELLS_PER_DIM, _LEAST_DIMS), _USUAL_DIMS)
+    return components.axes[:, : max(signal, usual)]
 
 
 def local_view(data: Selection, whole: View, cells: np.ndarray) -> View | None:

@@ -17,6 +17,7 @@ from .verdict import pair_key
 
 _DRAWS, _MOST_A_SIDE, _FEW_A_SIDE = 3, 1000, 150
 _LEAST_EXPLAINED, _MOST_CHANCE = 0.1, 1e-3  # of the given split, by the components above the noise
+_CHANCE_SQUARE, _TIMES_OVER = 20, 1.25  # the largest z squared among thousands of null genes
 _PLAIN_AGREEMENT = 0.95
 _NORMAL_MEDIAN, _ONE_SIDED = 0.6745, 1.645
 
@@ -67,9 +68,16 @@ def support_for(
     if quick.real and agreement >= _PLAIN_AGREEMENT:
         return Support(True)
     draws = [draw(most, several_copies(len(genes)))[0] for _ in range(_DRAWS)]
+    if sum(own.real for own in draws) < _DRAWS / 2:
+        return Support(_outweighs_independent_genes(Pair.of(data, first, second, most, rng, genes)))
     given, redrawn = np.mean([[own.given, own.redrawn] for own in draws], axis=0)
     inflation = sum(own.inflation for own in draws) / _DRAWS
-    return Support(sum(own.real for own in draws) > _DRAWS / 2, inflation, given, redrawn)
+    return Support(True, inflation, given, redrawn)
+
+
+def _outweighs_independent_genes(pair: Pair) -> bool:
+    """A few strong markers make no component. But independent genes can together explain any split only once over."""
+    return bool((pair.z**2 - _CHANCE_SQUARE).clip(0).sum() > _TIMES_OVER * len(pair.side))
 
 
 def _explains(components: int, position: np.ndarray, side: np.ndarray) -> bool:

@@ -56,11 +56,9 @@ def compare(
     cells = data.cells[groups[0]], data.cells[groups[1]]
     rng = np.random.default_rng([calibration.seed, *np.ravel(pair_key(*cells))])
     if as_types and (gap is None or not gap.is_discrete(link)):
-        pair = Pair.of(data, *groups, _THOROUGH[0], rng)
+        own, confounded = own_gap(data, groups, rng)
         # Within a confounded pair, counts cannot tell batch from biology. The other clusters can, through alignment.
-        if not pair.confounded or gap is None:
-            own = measure_gap(pair.components(), pair.side, pair.weights)
-            gap = own if gap is None or own.is_open else gap
+        gap = own if gap is None or (own.is_open and not confounded) else gap
     assert gap is not None
     discrete = as_types and gap.is_discrete(link)
     markers, confounded = _knockoff_test(data, groups, calibration, rng, thorough=discrete)
@@ -73,6 +71,12 @@ def compare(
     else:  # the markers of a confounded pair with no gap left after alignment are those of its batches
         verdict = "distinct" if discrete else "noise"
     return Comparison(cells, data.genes, markers, verdict, gap, link, confounded)
+
+
+def own_gap(data: Selection, groups: tuple[np.ndarray, np.ndarray], rng: np.random.Generator) -> tuple[Gap, bool]:
+    """At one depth, in the pair's own components. Also says whether the groups lie in different batches."""
+    pair = Pair.of(data, *groups, _THOROUGH[0], rng)
+    return measure_gap(pair.components(), pair.side, pair.weights), pair.confounded
 
 
 def _knockoff_test(

@@ -4,6 +4,7 @@ import numpy as np
 
 from ...compute.threads import each
 from ...evidence.gap import gap_between
+from ...evidence.verdict import own_gap
 from ...preprocess.communities import partitioner
 from ...preprocess.labels import by_size, labels_of, members
 from ...progress import counted, say
@@ -17,6 +18,7 @@ from ..settings import USUAL_RESOLUTION, Settings
 from ..views import View, whole_view
 
 FINE_RESOLUTION = 3.0  # types are merged from pieces, so no piece should straddle two
+_FEW_CELLS = 150  # groups no larger than a few neighbourhoods are always well linked, so they get a second look
 _SOUGHT_LINK = 0.7  # a boundary that was sought for its weak link has about this share of an unbiased one's
 
 
@@ -54,7 +56,12 @@ def cluster_by_merging(tissue: Tissue, settings: Settings) -> Outcome:
 
 def discrete_groups(pieces: list[np.ndarray], whole: View) -> list[np.ndarray]:
     def keeps_apart(first: np.ndarray, second: np.ndarray, link: float) -> bool:
-        return gap_between(whole.points, first, second).is_discrete(link / _SOUGHT_LINK)
+        if gap_between(whole.points, first, second).is_discrete(link / _SOUGHT_LINK):
+            return True
+        if len(first) + len(second) > _FEW_CELLS:
+            return False
+        gap, confounded = own_gap(whole.data, (first, second), np.random.default_rng(0))
+        return gap.is_open and not confounded
 
     return _settled(merge_linked(pieces, whole.graph, keeps_apart), whole)
 
