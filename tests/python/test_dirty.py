@@ -49,7 +49,7 @@ def test_shallow_cells_are_placed_and_are_less_sure():
 
 @pytest.mark.parametrize(("kept", "flag"), [(1, "doublets"), (0.5, "between")])
 def test_mixtures_of_two_types_are_flagged(kept, flag):
-    cells = simulate_counts(1600, 1000, groups=3, depth_sd=0.15, log_fold=1.5)
+    cells = simulate_counts(1600, 1000, groups=3, depth=4000, depth_sd=0.15, log_fold=1.5, marker_share=0.15)
     adata, spare = cells[:1200], cells[1200:]
     mixed = np.random.default_rng(0).binomial(of_group(spare, "group1")[:60] + of_group(spare, "group2")[:60], kept)
     result = cluster(with_cells(adata, mixed))

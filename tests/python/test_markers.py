@@ -157,6 +157,7 @@ def test_donors_as_replicates_hold_the_error_rate(paired):
     assert len(markers(donors(0, paired), "condition", "treated", redraw=False)) > 20  # cells as replicates
     changed = markers(donors(0, paired, 4), "condition", "treated", sample_key="donor")
     assert (changed.index.astype(int) < 40).sum() >= 30
+    assert (changed.index.astype(int) >= 40).mean() < 0.15
     assert changed["log2_fold_change"].median() == pytest.approx(2, abs=0.3)
 
 

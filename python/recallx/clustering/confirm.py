@@ -8,7 +8,6 @@ import numpy as np
 
 from ..compute.threads import each
 from ..evidence.calibration import Calibration
-from ..evidence.gap import gap_between
 from ..evidence.verdict import Comparison, Fingerprint, compare, pair_key
 from ..preprocess.labels import evenly
 from ..preprocess.profiles import Profiles
@@ -48,7 +47,7 @@ class Judge:
     def __call__(self, first: np.ndarray, second: np.ndarray, link: float) -> Comparison:
         if (key := pair_key(first, second)) not in self.done:
             view, groups = self._holding(self.views[0].cells[first], self.views[0].cells[second])
-            gap = None if view.given and self.as_types else gap_between(view.points, *groups)
+            gap = None if view.given and self.as_types else view.gap(*groups)
             self.done[key] = compare(view.data, groups, link, gap, self.calibration, as_types=self.as_types)
         return self.done[key]
 

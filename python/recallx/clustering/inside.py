@@ -1,15 +1,15 @@
 """Look inside clusters, by genes of their own, for hidden types and for states."""
 
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
 from ..compute.threads import each
 from ..data.selection import Selection
-from ..evidence.gap import gap_between
 from ..evidence.pair import few_copies
 from ..evidence.verdict import LEAST_TESTED, Fingerprint, fingerprint
-from ..preprocess.communities import partitioner
+from ..preprocess.communities import Louvain, leiden
 from ..preprocess.labels import evenly, members
 from ..preprocess.profiles import Profiles
 from .agglomerate import merge_linked
@@ -18,7 +18,7 @@ from .refine import settled
 from .settings import Settings
 from .views import View, local_view
 
-_STATE_RESOLUTION = 0.5
+_STATE_RESOLUTION, _STARTS = 0.5, 2
 _NOTABLE_Z, _SPARE_GENES, _MOST_POOLED = 2.5, 1.5, 500
 
 
@@ -31,7 +31,7 @@ class Inside:
         """Of the whole's cells. Searching finds shallow valleys by chance, so only deep ones count."""
 
         def deep_gap(first: np.ndarray, second: np.ndarray, _: float) -> bool:
-            return gap_between(self.view.points, first, second).is_deep
+            return self.view.gap(first, second).is_deep
 
         return [self.view.cells[group] for group in merge_linked(self.proposed, self.view.graph, deep_gap)]
 
@@ -56,6 +56,7 @@ class Explorer:
     whole: View
     settings: Settings
     seen: dict[Fingerprint, Inside | None] = field(default_factory=dict)
+    levels: dict[Fingerprint, Level] = field(default_factory=dict)
 
     @property
     def views(self) -> list[View]:
@@ -69,17 +70,30 @@ class Explorer:
     def _look(self, cells: np.ndarray, rng: np.random.Generator) -> Inside | None:
         if len(cells) < 2 * LEAST_TESTED or (view := local_view(self.data, self.whole, cells)) is None:
             return None
-        algorithm = "leiden" if self.settings.algorithm == "leiden" else "louvain"
-        labels = settled(partitioner(view.directions, view.graph, algorithm, rng)(_STATE_RESOLUTION), view.directions)
+        partition = (
+            partial(leiden, view.graph, rng=rng)
+            if self.settings.algorithm == "leiden"
+            else Louvain(view.graph, rng, _STARTS)
+        )
+        labels = settled(partition(_STATE_RESOLUTION), view.directions)
         proposed = merge_linked(members(labels), view.graph, lambda a, b, _: min(len(a), len(b)) >= LEAST_TESTED)
         return Inside(view, proposed) if len(proposed) > 1 else None
 
-    def with_hidden_types(self, groups: list[np.ndarray]) -> list[np.ndarray]:
-        """Each group, or else the types that it hides, which are searched in their turn."""
+    def with_hidden_types(self, groups: list[np.ndarray], *, and_states: bool = False) -> list[np.ndarray]:
+        """Each group, or else the types that it hides, which are searched in their turn.
+
+        Finding the states in the same job keeps threads from waiting twice for the largest group.
+        """
+
+        def search(cells: np.ndarray) -> list[np.ndarray]:
+            pieces = inside.hidden_types() if (inside := self.inside(cells)) else [cells]
+            if and_states and len(pieces) == 1:
+                self.states(cells)
+            return pieces
+
         found = []
         while groups:
-            groups = sorted(groups, key=len, reverse=True)  # the longest job first
-            pieces = each(lambda cells: inside.hidden_types() if (inside := self.inside(cells)) else [cells], groups)
+            pieces = each(search, sorted(groups, key=len, reverse=True))  # the longest job first
             found += [own[0] for own in pieces if len(own) == 1]
             groups = [piece for own in pieces if len(own) > 1 for piece in own]
         return found
@@ -88,9 +102,8 @@ class Explorer:
         """As groups of the whole's cells."""
         if (inside := self.inside(cells)) is None:
             return Level([cells], [], [])
-        level = confirm(
-            inside.plausible_states(self.settings.q),
-            Judge([inside.view], self.settings, as_types=False),
-            WITH_GRADIENTS,
-        )
-        return Level([cells[group] for group in level.groups], level.splits, level.comparisons)
+        if (key := fingerprint(cells)) not in self.levels:
+            judge = Judge([inside.view], self.settings, as_types=False)
+            level = confirm(inside.plausible_states(self.settings.q), judge, WITH_GRADIENTS)
+            self.levels[key] = Level([cells[group] for group in level.groups], level.splits, level.comparisons)
+        return self.levels[key]

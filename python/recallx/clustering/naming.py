@@ -31,6 +31,7 @@ class Clusters:
     type_of: np.ndarray  # for each leaf
     leaf: np.ndarray  # for each of the object's cells, or -1
     learnt: list[np.ndarray]  # for each leaf, the object's cells that it was learnt from
+    renumbered: np.ndarray  # for each leaf of the outcome, its number here
     given: Given | None
 
     @classmethod
@@ -54,7 +55,8 @@ class Clusters:
         names = make_index_unique(pd.Index(types + states)).to_numpy(object)
         leaves = names[kind]
         leaves[counts[kind] > 1] = names[len(types) :]
-        return cls(list(names[: len(types)]), list(leaves), kind, np.append(np.argsort(order), -1)[leaf], learnt, given)
+        number = np.argsort(order)
+        return cls(list(names[: len(types)]), list(leaves), kind, np.append(number, -1)[leaf], learnt, number, given)
 
     @cached_property
     def kind(self) -> np.ndarray:

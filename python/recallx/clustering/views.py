@@ -1,13 +1,14 @@
 """Cells as some genes show them: all cells by the variable genes, or one type by genes of its own."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import scipy.sparse as sp
 
 from ..compute.sparse import times
 from ..data.selection import Selection
-from ..evidence.gap import leading_axes
+from ..evidence.gap import Gap, gap_between, leading_axes
+from ..evidence.verdict import Fingerprint, fingerprint
 from ..preprocess.batches import align_batches, remove_shifts
 from ..preprocess.labels import indicators, numbered
 from ..preprocess.neighbours import NEIGHBOURS, nearest, shared_neighbours
@@ -20,6 +21,7 @@ _LEAST_DIMS, _USUAL_DIMS, _CELLS_PER_DIM = 30, 40, 30
 _SEARCHES = (48, 9), (128, 16)  # components, and Lanczos steps
 _TARGET_SHARE = 0.4  # of the median library. A larger target gives a single molecule too much weight.
 _LOCAL_GENES, _LOCAL_DIMS, _LOCAL_STEPS = 1000, 16, 5
+_EXACT_UP_TO = 4096
 _DAMPING = 1.0
 
 
@@ -31,11 +33,20 @@ class View:
     directions: np.ndarray  # where neighbours are sought
     graph: sp.csr_array
     given: bool  # the user's embedding, whose gaps may be its own making
+    gaps: dict[tuple[Fingerprint, ...], Gap] = field(default_factory=dict)
 
     @classmethod
     def of(cls, cells: np.ndarray, data: Selection, points: np.ndarray, directions: np.ndarray, given: bool) -> View:
         neighbours = min(max(len(points) // 10, 8), NEIGHBOURS)  # small groups show only in small neighbourhoods
-        return cls(cells, data, points, directions, shared_neighbours(nearest(directions, neighbours)), given)
+        return cls(
+            cells, data, points, directions, shared_neighbours(nearest(directions, neighbours, _EXACT_UP_TO)), given
+        )
+
+    def gap(self, first: np.ndarray, second: np.ndarray) -> Gap:
+        """Between groups of this view's cells, measured once."""
+        if (key := (fingerprint(first), fingerprint(second))) not in self.gaps:
+            self.gaps[key] = gap_between(self.points, first, second)
+        return self.gaps[key]
 
     def places(self, cells: np.ndarray) -> np.ndarray | None:
         """Where these cells of the whole lie here, if they all do."""

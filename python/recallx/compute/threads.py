@@ -81,6 +81,11 @@ def each[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     return list(map(function, items) if active is None or len(items) < 2 else active[0].map(function, items))
 
 
+def meanwhile[R](function: Callable[[], R]) -> Callable[[], R]:
+    """Start on another thread, if there is one. Call what this returns for the result."""
+    return active[0].submit(function).result if (active := _pool.get()) else function
+
+
 def spans(length: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
 

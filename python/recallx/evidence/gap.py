@@ -14,7 +14,7 @@ _CELLS_PER_DIM = 25  # with fewer, a discriminant finds gaps in any cloud of poi
 _SHALLOW_VALLEY, _DEEP_VALLEY = 0.75, 0.2
 _P_AT_UNIT_SEPARATION, _DECADES_PER_SEPARATION, _MOST_VALLEY_P = 1e-4, 8, 0.005
 _SAME_SPLIT = 0.5  # the least correlation between two cuts
-_WEAK_LINK, _CLEAR_SEPARATION, _WIDE_SEPARATION = 0.05, 1.05, 1.15
+_WEAK_LINK, _CLEAR_SEPARATION = 0.05, 1.05
 _MOST_A_SIDE = 1000  # a gap separates single cells, so more add time and no power
 BINS, _TAIL = 40, 200  # one cell in so many, at each end
 _BOUNDARIES = 101
@@ -43,14 +43,14 @@ class Gap:
 
     @property
     def is_deep(self) -> bool:
-        return self.is_open and (self.valley < _DEEP_VALLEY or self.separation > _WIDE_SEPARATION)
+        return self.is_open and self.valley < _DEEP_VALLEY
 
     def is_discrete(self, link: float) -> bool:
         """Types that touch show no valley, but a bottleneck in the graph.
 
         A long trajectory has weak links too, so the sides must also lie further apart than any cut of one leaves them.
         """
-        return self.is_open or (link < _WEAK_LINK and self.separation > _CLEAR_SEPARATION)
+        return bool(self.is_open or (link < _WEAK_LINK and self.separation > _CLEAR_SEPARATION))
 
     def histogram(self) -> np.ndarray:
         """Each side's cells along the axis, in `BINS` bins that leave out the far tails."""

@@ -167,4 +167,5 @@ def several_copies(genes: int) -> int:
 
 
 def few_copies(genes: int) -> int:
-    return 1 if genes > _LARGEST_PANEL else SEVERAL_COPIES
+    """For a first test."""
+    return min(1 + _LARGEST_PANEL // genes, SEVERAL_COPIES)

@@ -13,7 +13,7 @@ from ..errors import InputError
 from ..preprocess.profiles import Profiles
 
 LEAST_CELLS = 3  # of a sample on one side
-_LEAST_MEAN_COUNT, _LEVEL_COUNT = 2, 10
+_LEAST_MEAN_COUNT, _LEVEL_COUNT, _LEAST_FOR_LEVEL = 2, 10, 20
 _MOST_PRIOR_FREEDOM = 50
 
 
@@ -49,16 +49,27 @@ def pseudobulk_test(data: Selection, first: np.ndarray, second: np.ndarray, samp
     change, squares, unit, freedom = fit(logs, sampling + max(between, 0), side, paired)
     z = np.zeros(len(change))
     if tested.any():
+        change -= _usual_change(change[tested])
         variance, freedom = moderated(squares[tested], freedom, np.log(counts.mean(0)[tested]))
         t = change[tested] / np.sqrt(variance * unit[tested])
         z[tested] = -np.sign(t) * ndtri(stdtr(freedom, -np.abs(t)).clip(1e-300))
     return Bulk(z, change / np.log(2), paired, len(np.union1d(*used)))
 
 
+def _usual_change(changes: np.ndarray) -> float:
+    """Of the genes that do not change. Those that do pull the size factors along, which a paired test would see."""
+    if len(changes) < _LEAST_FOR_LEVEL:
+        return 0.0
+    for _ in range(3):
+        distances = np.abs(changes - (centre := float(np.median(changes))))
+        changes = changes[distances <= 3 * np.median(distances)]
+    return centre
+
+
 def size_factors(counts: np.ndarray) -> np.ndarray:
     """The median ratio to the pooled profile, over well measured genes, with a mean of 1."""
     sizes = counts.sum(1).clip(1)
-    if (measured := counts.sum(0) * sizes.min() / sizes.sum() >= _LEVEL_COUNT).sum() >= 20:
+    if (measured := counts.sum(0) * sizes.min() / sizes.sum() >= _LEVEL_COUNT).sum() >= _LEAST_FOR_LEVEL:
         sizes = np.median((counts[:, measured] + 0.5) / (counts[:, measured] / sizes[:, None]).mean(0), axis=1)
     return sizes / sizes.mean()
 

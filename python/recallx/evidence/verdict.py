@@ -14,8 +14,9 @@ from .lineage import other_lineages
 from .pair import Pair, balanced, few_copies, several_copies
 
 LEAST_TESTED = 10
-# Cells a side, and knockoffs a gene. Most pairs pass the first, and only one that fails goes on to the next.
-_QUICK, _FULL, _THOROUGH = (100, few_copies), (500, few_copies), (1000, several_copies)
+# Cells a side. Most pairs pass with few, and only one that fails goes on to more.
+_FEWEST, _FEW, _MANY, _MOST = 30, 100, 500, 1000
+_FIRST_VALUES = 10_000  # non-zeros a side. Deep cells say more each.
 
 type Fingerprint = tuple[int, int]
 
@@ -75,7 +76,7 @@ def compare(
 
 def own_gap(data: Selection, groups: tuple[np.ndarray, np.ndarray], rng: np.random.Generator) -> tuple[Gap, bool]:
     """At one depth, in the pair's own components. Also says whether the groups lie in different batches."""
-    pair = Pair.of(data, *groups, _THOROUGH[0], rng)
+    pair = Pair.of(data, *groups, _MOST, rng)
     return measure_gap(pair.components(), pair.side, pair.weights), pair.confounded
 
 
@@ -87,9 +88,10 @@ def _knockoff_test(
     thorough: bool,
 ) -> tuple[Filtered, bool]:
     """The first test that finds markers, or the last, and whether the groups lie in different batches."""
-    largest, tried = max(map(len, groups)), []
-    for most, copies_for in (_QUICK, _FULL, _THOROUGH)[: 2 + thorough]:
-        copies = copies_for(len(data.genes))
+    largest, tried, genes = max(map(len, groups)), [], len(data.genes)
+    fewest = min(max(_FIRST_VALUES // (1 + thorough) * len(data) // (data.counts.nnz + 1), _FEWEST), _FEW)
+    efforts = [(most, few_copies(genes)) for most in (fewest, min(3 * fewest, _MANY), _MANY)]
+    for most, copies in efforts + [(_MOST, several_copies(genes))] * thorough:
         if (effort := (min(balanced(most, *groups), largest), copies)) in tried:
             continue
         tried.append(effort)

@@ -28,8 +28,9 @@ class Design:
         batch = np.zeros(len(library), np.int64) if batch is None else numbered(batch)
         order = np.lexsort((-library, batch)).astype(np.int32)
         depth, batch = library[order] / library.mean(), batch[order]
-        opens = np.append(True, (np.diff(np.log(depth) // _LOG_DEPTH_STEP) != 0) | (np.diff(batch) != 0))
-        starts = np.append(np.flatnonzero(opens), len(order))
+        level, opens = np.floor(np.log(depth) / _LOG_DEPTH_STEP), np.ones(len(order) + 1, bool)
+        opens[1:-1] = (level[1:] != level[:-1]) | (batch[1:] != batch[:-1])
+        starts, opens = np.flatnonzero(opens), opens[:-1]
         stratum_of = np.empty(len(order), np.uint32)
         stratum_of[order] = opens.cumsum() - 1
         mean_depth = np.add.reduceat(depth, starts[:-1]) / np.diff(starts)

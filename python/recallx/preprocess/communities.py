@@ -34,9 +34,9 @@ class Louvain:
     on from those.
     """
 
-    def __init__(self, graph: sp.csr_array, rng: np.random.Generator) -> None:
+    def __init__(self, graph: sp.csr_array, rng: np.random.Generator, starts: int = _STARTS) -> None:
         self._graph = graph
-        self._starts = [(np.arange(graph.shape[0], dtype=np.int32), own_rng) for own_rng in rng.spawn(_STARTS)]
+        self._starts = [(np.arange(graph.shape[0], dtype=np.int32), own_rng) for own_rng in rng.spawn(starts)]
 
     def __call__(self, resolution: float) -> np.ndarray:
         graph = self._graph

@@ -15,7 +15,7 @@ PRUNE = 1 / 15
 _BATCH, _VISITED_FIRST = 256, 8
 _TILE = 4 * WIDTH
 _BUCKET_CELLS = 256
-_BUCKETS_SEARCHED = 40  # so the search is exact up to 10,240 cells, and takes linear time beyond
+_EXACT_UP_TO = 10_240  # cells. Beyond, only the nearest buckets are searched, which takes linear time.
 
 # Coordinates, indices, and each bucket's start and radius.
 type Tiles = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
@@ -26,7 +26,8 @@ type Work = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np
 class Index:
     """Points, sorted into compact buckets for any number of searches."""
 
-    def __init__(self, points: np.ndarray, bucket_cells: int = _BUCKET_CELLS) -> None:
+    def __init__(self, points: np.ndarray, bucket_cells: int = _BUCKET_CELLS, exact_up_to: int = _EXACT_UP_TO) -> None:
+        self._searched = exact_up_to // _BUCKET_CELLS
         self.points = np.ascontiguousarray(points, np.float32)
         centres, self.bucket = _buckets(self.points, math.ceil(len(points) / bucket_cells))
         self._tiles = (
@@ -38,19 +39,19 @@ class Index:
         """For each query, the indices of its nearest points, nearest first. A good `order` keeps them in the cache."""
         queries, turns = np.ascontiguousarray(queries, np.float32), np.arange(len(queries)) if order is None else order
         found = np.empty((len(queries), min(count, len(self.points))), np.int32)
-        work = len(queries) * (min(len(self.points), _BUCKETS_SEARCHED * _BUCKET_CELLS) + 100 * count)
+        work = len(queries) * (min(len(self.points), self._searched * _BUCKET_CELLS) + 100 * count)
         each(
             lambda part: _search(
-                queries, turns[part], *self._tiles, found, _work(found.shape[1], len(self._tiles[0][3]))
+                queries, turns[part], *self._tiles, found, _work(found.shape[1], len(self._tiles[0][3]), self._searched)
             ),
             even_spans(len(queries), work, grain=400_000),
         )
         return found
 
 
-def nearest(points: np.ndarray, count: int) -> np.ndarray:
+def nearest(points: np.ndarray, count: int, exact_up_to: int = _EXACT_UP_TO) -> np.ndarray:
     """Each point's nearest points, itself among them."""
-    index = Index(points)
+    index = Index(points, exact_up_to=exact_up_to)
     found = index.nearest(points, count, np.argsort(index.bucket, kind="stable"))
     hidden = (found != np.arange(len(found))[:, None]).all(1)  # behind identical cells
     found[hidden, 0] = np.flatnonzero(hidden)
@@ -69,8 +70,8 @@ def _buckets(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     return centres, bucket
 
 
-def _work(count: int, buckets: int) -> Work:
-    searched = _BATCH, min(_BUCKETS_SEARCHED, buckets)
+def _work(count: int, buckets: int, most: int) -> Work:
+    searched = _BATCH, min(most, buckets)
     distances = np.empty((4, WIDTH), np.float32), np.empty((_BATCH, count), np.float32), np.empty(searched, np.float32)
     return *distances, np.empty(searched, np.int32), np.empty(searched, np.int32), np.empty(buckets, np.int32)
 

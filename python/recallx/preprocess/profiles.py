@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -79,7 +80,7 @@ class Profiles:
         """For each group, all the others pooled."""
         return Profiles(*((part.sum(0, dtype=float) - part).astype(np.float32) for part in self._parts))
 
-    @property
+    @cached_property
     def shares(self) -> np.ndarray:
         """Each gene's share of the group's molecules."""
         return self.counts / self.library.clip(1)
@@ -89,12 +90,12 @@ class Profiles:
         """Pearson's statistic for counts in proportion to depth: about 1 for each cell if they are Poisson."""
         return (self.squares * self.library / self.counts.clip(1e-6) - self.counts).clip(0)
 
-    @property
+    @cached_property
     def sampling_variance(self) -> np.ndarray:
         """Of the shares."""
         return self.pearson / self.cells.clip(1) * self.counts / self.library.clip(1) ** 2
 
-    @property
+    @cached_property
     def detection(self) -> np.ndarray:
         return self.detected / self.cells.clip(1)
 

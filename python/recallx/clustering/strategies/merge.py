@@ -3,7 +3,6 @@
 import numpy as np
 
 from ...compute.threads import each
-from ...evidence.gap import gap_between
 from ...evidence.verdict import own_gap
 from ...preprocess.communities import partitioner
 from ...preprocess.labels import by_size, labels_of, members
@@ -36,7 +35,7 @@ def cluster_by_merging(tissue: Tissue, settings: Settings) -> Outcome:
     propose = partitioner(whole.directions, whole.graph, settings.algorithm, np.random.default_rng(settings.seed))
     groups = reached("proposed", members(propose(start)))
     groups = reached("merged", (_settled if settings.keep_gradients else discrete_groups)(groups, whole))
-    groups = reached("looked inside", explorer.with_hidden_types(without_guests(groups, data)))
+    groups = reached("looked inside", explorer.with_hidden_types(without_guests(groups, data), and_states=True))
     judge = Judge(explorer.views, settings, as_types=True)
     types = confirm(groups, judge, WITH_GRADIENTS if settings.keep_gradients else AS_TYPES)
     states = each(explorer.states, reached("confirmed", types.groups))
@@ -56,7 +55,7 @@ def cluster_by_merging(tissue: Tissue, settings: Settings) -> Outcome:
 
 def discrete_groups(pieces: list[np.ndarray], whole: View) -> list[np.ndarray]:
     def keeps_apart(first: np.ndarray, second: np.ndarray, link: float) -> bool:
-        if gap_between(whole.points, first, second).is_discrete(link / _SOUGHT_LINK):
+        if whole.gap(first, second).is_discrete(link / _SOUGHT_LINK):
             return True
         if len(first) + len(second) > _FEW_CELLS:
             return False
