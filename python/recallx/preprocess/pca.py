@@ -1,17 +1,20 @@
 """Leading principal components of a scaled sparse matrix, by block Lanczos."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cache, cached_property
 
 import numpy as np
 
+from ..compute.panels import orthonormalise, subtract_product
 from ..compute.simd import WIDTH
 from ..compute.sparse import add_gram, gene_spans, pointers
 from ..compute.threads import each
 from .normalize import Scaled
 
 _TALL = 4  # with this many cells to a gene, working among the genes repays turning the matrix
+_NOISE_ROWS, _ROUNDING = 4096, 1e-5
 _GRID = np.linspace(0, 1, 41, dtype=np.float32)[1:-1]
 
 
@@ -44,28 +47,27 @@ class Components:
         return self.vectors / np.sqrt(squares) if self.turned else self.matrix.transposed_times(self.vectors) / squares
 
 
-def _times_gram(matrix: Scaled, block: np.ndarray) -> np.ndarray:
-    """X @ X.T @ block"""
-    values = matrix.values
-    loads = np.dot(matrix.effects.T, -(matrix.design.T @ block))
-    parts = each(
-        lambda genes: add_gram(values.data, values.indices, pointers(values, genes), block, loads[genes]),
-        gene_spans(values, most=8),
-    )
-    return sum(parts, -np.dot(matrix.design, matrix.effects @ loads))
+def _gram(matrix: Scaled) -> Callable[[np.ndarray], np.ndarray]:
+    """From a panel to X @ X.T @ panel."""
+    values, parts = matrix.values, gene_spans(matrix.values, most=8)
+    design, effects = (np.ascontiguousarray(part, np.float32) for part in (matrix.design, matrix.effects.T))
+    scratch = np.empty((design.shape[1], WIDTH), np.float32)
+
+    def times(panel: np.ndarray) -> np.ndarray:
+        subtract_product(effects, design, panel, scratch, loads := np.zeros((len(effects), WIDTH), np.float32))
+        images = each(
+            lambda genes: add_gram(values.data, values.indices, pointers(values, genes), panel, loads[genes]), parts
+        )
+        subtract_product(design, effects, loads, scratch, image := sum(images[1:], images[0]))
+        return image
+
+    return times
 
 
-def _orthonormal(block: np.ndarray, floor: float) -> np.ndarray:
-    """Directions whose length is under `floor` are rounding error, and become zero."""
-    wide = block.astype(np.float64)
-    squares, directions = np.linalg.eigh(wide.T @ wide)
-    return (wide @ (directions * ((squares > floor**2) / np.sqrt(squares.clip(1e-200))))).astype(np.float32)
-
-
-@lru_cache(16)
-def _first_block(rows: int) -> np.ndarray:
-    """Most pairs have one of a few sizes."""
-    return _orthonormal(np.random.default_rng(0).standard_normal((rows, WIDTH), np.float32), 1e-4)
+@cache
+def _noise() -> np.ndarray:
+    """Drawn once, as most matrices are smaller."""
+    return np.random.default_rng(0).standard_normal((_NOISE_ROWS, WIDTH), np.float32)
 
 
 def pca(matrix: Scaled, count: int, *, tolerance: float = 5e-4, most_steps: int = 24) -> Components:
@@ -78,26 +80,30 @@ def pca(matrix: Scaled, count: int, *, tolerance: float = 5e-4, most_steps: int 
     rows = matrix.values.shape[0]
     least_steps = math.ceil(count / WIDTH) + 3
     steps = max(most_steps, least_steps - 1)
-    basis = np.empty((steps * WIDTH, rows), np.float32)
-    projected = np.zeros((steps * WIDTH, steps * WIDTH))
-    block = _first_block(rows)
+    basis, projected = np.empty((steps, rows, WIDTH), np.float32), np.zeros((steps, steps, WIDTH, WIDTH), np.float32)
+    times_gram, scratch = _gram(matrix), np.empty((WIDTH, WIDTH), np.float32)
+    block = (
+        _noise()[:rows].copy()
+        if rows <= _NOISE_ROWS
+        else np.random.default_rng(0).standard_normal((rows, WIDTH), np.float32)
+    )
+    block[:, rows:] = 0  # with so few rows, these columns would add no direction
+    orthonormalise(basis[:0], block, projected[0], scratch, _ROUNDING)
     for step in range(1, steps + 1):
-        newest = slice((step - 1) * WIDTH, step * WIDTH)
-        basis[newest] = block.T
-        known = basis[: newest.stop]
-        image = _times_gram(matrix, block)
-        projected[: newest.stop, newest] = overlap = known @ image
-        if step < steps:
-            image -= known.T @ overlap
-            image -= known.T @ (known @ image)
-            block = _orthonormal(image, 1e-5 * projected.max())
+        basis[step - 1] = block
+        block = times_gram(block)
+        checked = step >= 2 * least_steps and step % 2 == 0
+        image = block.copy() if checked else block
+        orthonormalise(basis[:step], block, projected[step - 1], scratch, _ROUNDING)
         last = step == steps or not block.any()
-        if last or (step >= 2 * least_steps and step % 2 == 0):
-            squares, mixing = np.linalg.eigh(projected[: newest.stop, : newest.stop], "U")
+        if last or checked:
+            gram = projected[:step, :step].transpose(1, 2, 0, 3).reshape(step * WIDTH, -1)
+            squares, mixing = np.linalg.eigh(gram.astype(float), "U")
             squares, mixing = squares[::-1][:count].clip(0), mixing[:, ::-1][:, :count].astype(np.float32)
-            if last or (np.linalg.norm(image @ mixing[newest], axis=0) <= tolerance * squares).all():
+            if last or (np.linalg.norm(block.T @ image @ mixing[-WIDTH:], axis=0) <= tolerance * squares).all():
                 break
-    return Components(matrix, turned, known.T @ (mixing * np.sqrt(squares, dtype=np.float32)), squares)
+    known = basis[:step].transpose(1, 0, 2).reshape(rows, -1)
+    return Components(matrix, turned, known @ (mixing * np.sqrt(squares, dtype=np.float32)), squares)
 
 
 def count_above_noise(components: Components, gene_variances: np.ndarray, copies: int = 1) -> int:
