@@ -13,7 +13,7 @@ RELEASE := $(shell cat .python-version)
 fits = $(1) -c 'import sys; sys.exit(not sys.version.startswith("$(RELEASE)."))' 2>/dev/null
 PYTHON ?= python$(RELEASE) python3 python
 
-.PHONY: demo venv test test-python test-r test-seurat4 lint check document benchmark r-package
+.PHONY: demo venv test test-python test-r test-seurat4 test-install lint check site document benchmark r-package
 
 demo: venv
 	.venv/bin/python -m pip install --quiet --editable .
@@ -37,10 +37,14 @@ test-r: r-package
 test-seurat4:
 	$(MAKE) test-r SPEC=environment-seurat4.yml
 
+test-install: $(ENV)/ready
+	$(RUN) bash scripts/test_install.sh
+
 lint: r-package
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
 	$(RUN) mypy
+	$(RUN) actionlint .github/workflows/*.yml
 	$(RUN) Rscript -e 'lints <- lintr::lint_dir(); print(lints); quit(status = length(lints) > 0)'
 
 # `make test` has run the tests. R CMD check exits with 0 after a warning, so its log decides.
@@ -48,6 +52,9 @@ check: $(ENV)/ready
 	mkdir -p "$(BUILD)/check" && cd "$(BUILD)/check" && rm -rf recallx* && $(RUN) R CMD build "$(CURDIR)" && \
 	$(RUN) R CMD check --no-manual --no-tests --no-build-vignettes --no-vignettes recallx_*.tar.gz && \
 	! grep -E '^Status:.*(WARNING|ERROR)' recallx.Rcheck/00check.log
+
+site: r-package
+	$(RUN) python scripts/build_site.py
 
 document: $(ENV)/ready
 	$(RUN) Rscript -e 'roxygen2::roxygenise(load_code = "source")'

@@ -7,6 +7,7 @@ dependencies:
   - micromamba  # reticulate refuses a conda-style Python without a conda executable
   - rpy2
   - pandoc
+  - actionlint
   - r-base
   - r-seurat >=5
   - r-ggplot2 >=4

@@ -47,6 +47,10 @@ def write(path: Path, cells: int, shape: str) -> None:
     with replacing(path) as scratch:
         if shape in ("tcells", "panel"):  # a panel has the same metadata, and a twentieth of the counts
             write_t_cells(scratch, cells, GENES if shape == "tcells" else GENES // 20)
+        elif shape == "clustered":
+            write_in_blocks(scratch, cells, 10)
+            recallx.find_clusters(adata := ad.read_h5ad(scratch), verbose=False)
+            adata.write_h5ad(scratch)
         elif shape in ("plain", "one", "atlas"):
             write_in_blocks(scratch, cells, {"plain": 10, "one": 1, "atlas": 20}[shape])
         else:

@@ -68,6 +68,18 @@ JOBS = {
         'own(FindMarkersRecall, "group1", group.by="truth")',
         "markers truth group1",
     ),
+    "all-markers": Job(
+        'find_all_markers(data, "truth", **own)', 'own(FindAllMarkersRecall, "truth")', "markers truth"
+    ),
+    "map": Job('map_cells(data, data, "truth", **own)', 'own(MapCells, data, "truth")', "map INPUT truth"),
+    "report": Job(
+        'write_report(data, tempfile.mktemp(".html"))',
+        'WriteReport(data, tempfile(fileext = ".html"))',
+        "report",
+        "clustered",
+    ),
+    "cut": Job("cut_clusters(data, 3)", "CutClusters(data, 3)", "cut --n-clusters 3", "clustered"),
+    "stability": Job("cluster_stability(data, **own)", "own(ClusterStability)", None, "clustered"),
     "knockoffs": Job('make_knockoffs(data, null_method="NB-copula", **own)', 'own(MakeKnockoffs, "NB-copula")'),
     "fit-zip": Job("estimate_zi_poisson(gene)", "estimate_zi_poisson(gene)"),
     "fit-nb": Job("estimate_negative_binomial(gene)", "estimate_negative_binomial(gene)"),
@@ -108,9 +120,12 @@ JOBS = {
 PEERS = {
     "Seurat": "RunPCA(ScaleData(data, verbose=FALSE), verbose=FALSE) |> "
     "FindNeighbors(dims=1:10, verbose=FALSE) |> FindClusters(verbose=FALSE)",
+    "presto-markers": 'FindAllMarkers(data, group.by="truth", verbose=FALSE)',
+    "Seurat-map": "FindTransferAnchors(data, data, verbose=FALSE) |> TransferData(data$truth, verbose=FALSE)",
     "recall-ZIP": "suppressWarnings(recall::FindClustersRecall(data, verbose=FALSE))",
     "recall-NB": 'suppressWarnings(recall::FindClustersRecall(data, null_method="NB", verbose=FALSE))',
 }
+OUTPUTS = {"train": "model", "tune": "model", "report": "report.html"}
 
 PYTHON = """
 import time, tempfile
@@ -132,8 +147,8 @@ for repeat in range({repeats}):
 if hasattr(result, "labels"):
     with recallx.io.matrices.opened(path) as stored:
         from sklearn.metrics import adjusted_rand_score
-        ari = adjusted_rand_score(stored.obs["truth"], result.labels)
-        print(f"# {{result.n_clusters}} clusters, ARI {{ari:.3f}}")
+        ari = adjusted_rand_score(stored.obs["truth"], result.labels.cat.codes)
+        print(f"# {{result.labels.nunique()}} clusters, ARI {{ari:.3f}}")
 """
 R = """
 suppressPackageStartupMessages(library(Seurat)); data <- readRDS("{path}"); {setup}
@@ -179,7 +194,7 @@ def commands(name: str, path: Path, threads: int, options: argparse.Namespace, s
             "-e",
             f'quit(status = !nzchar(system.file(package = "{package}")))',
         ]
-        values["repeats"] = min(options.repeats, 1 if package == "recall" else 2)
+        values["repeats"] = min(options.repeats, 2 if name == "Seurat" else 1)
         return {} if subprocess.run(probe).returncode else {"peer": in_r(options.peer_rscript, PEERS[name], FOR_PEERS)}
     job, found = JOBS[name], {}
     if "MODELS" in str(job):
@@ -195,8 +210,8 @@ def commands(name: str, path: Path, threads: int, options: argparse.Namespace, s
     if job.r and "r" in options.interfaces:
         found["r"] = in_r("Rscript", f"library(recallx); {job.r}")
     if job.cli and "cli" in options.interfaces:
-        verb, *arguments = job.cli.split()
-        output = ["--output", f"{scratch}/{'model' if verb in ('train', 'tune') else 'out.csv'}", "--force"]
+        verb, *arguments = (str(path) if word == "INPUT" else word for word in job.cli.split())
+        output = ["--output", f"{scratch}/{OUTPUTS.get(verb, 'out.csv')}", "--force"]
         found["cli"] = [
             sys.executable,
             "-m",
@@ -206,7 +221,7 @@ def commands(name: str, path: Path, threads: int, options: argparse.Namespace, s
             *arguments,
             *output,
             "--quiet",
-            *[f"--n-jobs={threads}"] * (verb != "label"),
+            *[f"--n-jobs={threads}"] * (verb not in ("label", "cut", "report", "compare")),
         ]
     return found
 

@@ -83,7 +83,7 @@ def find_clusters(
         The first number of clusters for k-means. Each round of the "resolution" strategy takes one fewer.
     dims
         The number of components, or a list of them counted from 1. By default "merge" takes those above the noise,
-        from 30 to 128, or all of `use_rep`; "resolution" takes 10, or 20 with a copula.
+        from 40 (30 in small data) to 128, or all of `use_rep`; "resolution" takes 10, or 20 with a copula.
     algorithm
         "louvain", "leiden" or "kmeans".
     n_top_genes
