@@ -28,7 +28,7 @@ venv:
 test: test-python test-r
 
 test-python: r-package
-	$(RUN) pytest
+	$(RUN) pytest --numprocesses=2
 
 test-r: r-package
 	$(RUN) Rscript -e 'testthat::test_dir("tests/testthat", package = "recallx", load_package = "installed", reporter = "check")'

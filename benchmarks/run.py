@@ -68,9 +68,7 @@ JOBS = {
         'own(FindMarkersRecall, "group1", group.by="truth")',
         "markers truth group1",
     ),
-    "all-markers": Job(
-        'find_all_markers(data, "truth", **own)', 'own(FindAllMarkersRecall, "truth")', "markers truth"
-    ),
+    "all-markers": Job('find_all_markers(data, "truth", **own)', 'own(FindAllMarkersRecall, "truth")', "markers truth"),
     "map": Job('map_cells(data, data, "truth", **own)', 'own(MapCells, data, "truth")', "map INPUT truth"),
     "report": Job(
         'write_report(data, tempfile.mktemp(".html"))',

@@ -9,13 +9,13 @@ import sys
 import time
 import warnings
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
 import anndata as ad
 import numpy as np
+import scipy.sparse as sp
 
 import recallx
 
@@ -33,6 +33,15 @@ def with_scranpy(adata: ad.AnnData, threads: int = 2) -> None:
     genes = scranpy.choose_highly_variable_genes(np.asarray(variances["residual"]), top=2000)
     components = scranpy.run_pca(expression[genes, :], number=25, num_threads=threads)["components"]
     scranpy.cluster_graph(scranpy.build_snn_graph(components, num_threads=threads))
+
+
+def with_droplets(adata: ad.AnnData) -> ad.AnnData:
+    """Ten for each cell, with 25 ambient molecules on average, in random order."""
+    rng, soup, count = np.random.default_rng(0), np.asarray(adata.X.sum(0), float).ravel(), 10 * adata.n_obs
+    rows = np.repeat(np.arange(count), rng.geometric(0.04, count))
+    places = rows, rng.choice(adata.n_vars, len(rows), p=soup / soup.sum())
+    droplets = sp.csr_matrix((np.ones(len(rows), adata.X.dtype), places), (count, adata.n_vars))
+    return ad.AnnData(sp.vstack([adata.X, droplets], "csr")[rng.permutation(count + adata.n_obs)], var=adata.var)
 
 
 def report(name: str, run: Callable[[ad.AnnData], object], sets: list[ad.AnnData], repeats: int) -> None:
@@ -55,11 +64,10 @@ def main() -> None:
         report("recallx", ours, sets, 3)
         report("recallx, one thread", partial(ours, n_jobs=1), sets, 2)
     else:
-        raw = simulate(replace(LARGE["atlas_100k"], droplets=1_000_000), 0)
-        sets = [raw[:100_000].copy()]
+        sets = [simulate(LARGE["atlas_100k"], 0)]
         report("recallx", ours, sets, 2)
         report("recallx, with batches", partial(ours, batch_key="batch"), sets, 2)
-        report("recallx, with ten droplets to a cell", ours, [raw], 2)
+        report("recallx, with ten droplets to a cell", ours, [with_droplets(sets[0])], 2)
     if find_spec("scranpy"):
         report("scranpy", with_scranpy, sets, 3 if kind == "real" else 1)
 

@@ -13,14 +13,17 @@ ROOT = Path(__file__).parents[1]
 RUN = ("python", "mapping")  # pages whose code is run, for its pictures
 NOTEBOOK = "---\nfile_format: mystnb\nkernelspec:\n  name: python3\n---\n"
 SECTIONS = {
-    "Tutorials": "vignettes/recallx docs/python vignettes/methodology vignettes/integration vignettes/expansion docs/study",
+    "Tutorials": "vignettes/recallx docs/python vignettes/methodology vignettes/integration vignettes/expansion "
+    "docs/study",
     "Methods": "docs/methods docs/markers docs/mapping docs/comparisons docs/expansion docs/models docs/performance",
     "Reference": "api/python api/r docs/cli docs/input docs/migrating docs/architecture CHANGELOG LICENSE",
 }
 
 
 def toctree(pages: list[str], caption: str = "") -> str:
-    return "\n".join(["", "```{toctree}", f":caption: {caption}\n:hidden:" if caption else ":maxdepth: 1", *pages, "```\n"])
+    return "\n".join(
+        ["", "```{toctree}", f":caption: {caption}\n:hidden:" if caption else ":maxdepth: 1", *pages, "```\n"]
+    )
 
 
 def gather_pages(source: Path) -> None:
@@ -38,8 +41,9 @@ def gather_pages(source: Path) -> None:
 def write_references(source: Path) -> None:
     (source / "api").mkdir()
     names = [*recallx.__all__, *(f"pl.{name}" for name in recallx.pl.__all__)]
-    summary = "Python\n======\n\n.. currentmodule:: recallx\n\n.. autosummary::\n   :toctree: python\n   :signatures: none\n\n"
-    (source / "api" / "python.rst").write_text(summary + "".join(f"   {name}\n" for name in names))
+    heading = ["Python", "======", "", ".. currentmodule:: recallx", "", ".. autosummary::"]
+    entries = [":toctree: python", ":signatures: none", "", *names]
+    (source / "api" / "python.rst").write_text("\n".join([*heading, *(f"   {entry}" for entry in entries)]))
     subprocess.run(["Rscript", ROOT / "scripts" / "site_pages.R", ROOT, source], check=True)
     topics = sorted(f"r/{page.stem}" for page in (source / "api" / "r").glob("*.md"))
     (source / "api" / "r.md").write_text("# R\n" + toctree(topics))

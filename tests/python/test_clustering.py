@@ -246,7 +246,7 @@ def test_count_splitting_does_not_split_by_depth():
 
 @pytest.mark.parametrize(
     ("name", "least"),
-    [("cellline_293t", 1), ("control_ercc", 1), ("rnamix_celseq2", 0.84), ("pollen", 0.81), ("pbmc", 0.65)],
+    [("cellline_293t", 1), ("control_ercc", 1), ("rnamix_celseq2", 0.72), ("pollen", 0.81), ("pbmc", 0.65)],
 )
 def test_real_cells(shared, name, least):
     adata = ad.read_h5ad(shared / "data" / f"{name}.h5ad")

@@ -136,7 +136,8 @@ def test_a_device_predicts_as_the_cpu_does(cohort, kind, device):
     model = train(cohort, kind, epochs=2, device="cpu")
     cohort.X.data[: cohort.X.indptr[1]] = 0
     found, expected = (
-        recallx.predict_expansion(cohort[:, 20:].copy(), model, device=name, verbose=False) for name in (device, None)
+        recallx.predict_expansion(cohort[:, 20:].copy(), model, cells="all", device=name, verbose=False)
+        for name in (device, None)
     )
     np.testing.assert_allclose(found["expansion_probability"], expected["expansion_probability"], atol=1e-5)
 
