@@ -12,6 +12,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from importlib.util import find_spec
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -46,9 +47,9 @@ def warn(message: str) -> None:
 
 def listing(values: Iterable[Any], most: int = 8) -> str:
     """The first few values, quoted, for a message."""
-    quoted = [f'"{value}"' for value in values]
-    more = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
-    return (", ".join(quoted[:most]) or "none") + more
+    values = values if isinstance(values, Collection) else list(values)
+    more = f" and {len(values) - most:,} more" if len(values) > most else ""
+    return (", ".join(f'"{value}"' for value in islice(values, most)) or "none") + more
 
 
 def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:

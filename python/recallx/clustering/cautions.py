@@ -45,10 +45,12 @@ def _of_shallow_barcodes(tissue: Tissue, clusters: Clusters) -> None:
 
 def _of_merged_batches(tissue: Tissue, clusters: Clusters) -> None:
     """A sample of one sorted type lands on whatever is nearest, unless it has plain markers of its own."""
+    if len(tissue.nuisance.batch_names) == 1:
+        return
     known, names = (clusters.kind >= 0) & (tissue.nuisance.batch >= 0), tissue.nuisance.batch_names
     cells = np.zeros((len(names), len(clusters.types)))
     np.add.at(cells, (tissue.nuisance.batch[known], clusters.kind[known]), 1)
-    if len(clusters.types) == 1 < len(names):
+    if len(clusters.types) == 1:
         warn(
             f'The batches {listing(names, 4)} were all merged into cluster "{clusters.types[0]}". Counts cannot tell '
             "whether they differ by batch or by biology."

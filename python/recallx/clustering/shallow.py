@@ -2,7 +2,7 @@
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.special import expit, logit, logsumexp, softmax
+from scipy.special import expit, logit, softmax
 
 from ..compute.sparse import rows_times
 from ..data.selection import Selection
@@ -10,7 +10,7 @@ from ..preprocess.classifier import DISPERSION
 from ..preprocess.labels import evenly, membership
 from ..preprocess.profiles import Profiles
 
-_MOST_POOLED, _PRIOR_MOLECULES, _ROUNDS = 500, 5, 50
+_MOST_POOLED, _PRIOR_MOLECULES, _ROUNDS = 500, 5, 20
 _LEAST_AMBIENT = 20_000  # molecules in empty barcodes, for a profile of their own
 
 
@@ -42,15 +42,19 @@ def place_shallow(
     ratios -= np.log(np.exp(ratios) @ average)[:, None]
 
     counts, cells, library = counts[~empty], cells[~empty], library[~empty]
-    fits = rows_times(counts, ratios[:, :-1].T) + (library - counts.sum(1))[:, None] * ratios[:, -1]
-    as_leaves = fits[:, :-1] + np.log(sizes / sizes.sum())
-    chances = softmax(as_leaves, axis=1) @ membership(type_of)
+    # Every molecule counts as one of the other genes, and those of the telling genes make up the difference.
+    fits = rows_times(counts, (ratios[:, :-1] - ratios[:, -1:]).T)
+    fits += np.outer(library.astype(np.float32), ratios[:, -1].astype(np.float32))
+    as_leaves = fits[:, :-1] + np.log(sizes / sizes.sum(), dtype=np.float32)
     if given_types is None:
-        types, kept = chances.argmax(1), ~_are_droplets(fits[:, -1] - logsumexp(as_leaves, axis=1), int(empty.sum()))
-    else:
-        types, kept = given_types[cells], np.ones(len(cells), bool)
+        best = as_leaves.max(1)
+        as_cell = best + np.log(np.exp(as_leaves - best[:, None]).sum(1))
+        kept = ~_are_droplets(fits[:, -1] - as_cell, int(empty.sum()))
+        cells, as_leaves = cells[kept], as_leaves[kept]
+    chances = softmax(as_leaves, axis=1) @ membership(type_of)
+    types = chances.argmax(1) if given_types is None else given_types[cells]
     leaf = np.where(type_of == types[:, None], as_leaves, -np.inf).argmax(1)
-    return cells[kept], leaf[kept], chances[np.arange(len(cells)), types][kept]
+    return cells, leaf, chances[np.arange(len(cells)), types]
 
 
 def _with_the_rest(counts: np.ndarray, library: np.ndarray) -> np.ndarray:

@@ -31,11 +31,14 @@ class SomeCells:
     def map_blocks[R](self, function: Callable[[sp.csr_array], R], task: str) -> Iterator[tuple[slice, R]]:
         """As `Counts.map_blocks`, with rows counted among the wanted cells."""
         wanted, before = self.wanted, np.append(0, self.wanted.cumsum())
+        genes = np.arange(len(self.counts.var), dtype=np.int32)
 
         def of_wanted(block: sp.csr_array, rows: slice) -> R | None:
-            if not wanted[rows].any():
+            if not len(cells := np.flatnonzero(wanted[rows])):
                 return None
-            return function(block if wanted[rows].all() else block[wanted[rows]])
+            return function(
+                block if len(cells) == block.shape[0] else Rows.of(block).taken(cells, genes).matrix(len(genes))
+            )
 
         for rows, result in self.counts.map_blocks(of_wanted, task):
             if result is not None:
