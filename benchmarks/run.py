@@ -253,7 +253,7 @@ def main() -> None:
                         labels = {"input": path.stem, "job": name, "interface": interface, "threads": threads}
                         rows.append(labels | measure(command, whole=interface == "cli"))
                         print(*pd.DataFrame(rows[-1:]).round(2).iloc[0], file=sys.stderr, flush=True)
-    print(pd.DataFrame(rows).round(2).fillna("").to_string(index=False))
+    print(pd.DataFrame(rows).round(2).astype(object).fillna("").to_string(index=False))
 
 
 if __name__ == "__main__":

@@ -47,6 +47,15 @@ def test_shallow_cells_are_placed_and_are_less_sure():
     assert result.confidence[:40].mean() < result.confidence[40:].mean()
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_shallow_cells_of_one_population_are_not_taken_for_droplets(seed):
+    adata = simulate_counts(800, 1000, groups=1, depth=4000, depth_sd=0.2, seed=seed)
+    counts = adata.X.toarray().astype(int)
+    counts[:10] = np.random.default_rng(seed).binomial(counts[:10], 0.06)
+    adata.X = counts
+    assert set(cluster(adata).labels) == {"0"}
+
+
 @pytest.mark.parametrize(("kept", "flag"), [(1, "doublets"), (0.5, "between")])
 def test_mixtures_of_two_types_are_flagged(kept, flag):
     cells = simulate_counts(1600, 1000, groups=3, depth=4000, depth_sd=0.15, log_fold=1.5, marker_share=0.15)

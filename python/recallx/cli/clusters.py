@@ -150,6 +150,7 @@ def cut(
     key: Key = "recall_clusters",
     key_added: Annotated[str | None, option("The new column. By default, the key followed by _cut.")] = None,
     force: Force = False,
+    quiet: Quiet = False,
 ) -> None:
     """Cut the stored tree elsewhere, for coarser or finer clusters."""
     with job(locals()) as this:
@@ -164,6 +165,7 @@ def report(
     basis: Annotated[str | None, option("A key of obsm to draw the cells in. By default, a UMAP.")] = None,
     force: Force = False,
     metadata: Metadata = None,
+    quiet: Quiet = False,
 ) -> None:
     """Write the page on a file's stored results, and print a paragraph of methods."""
     with job(locals(), (".html",), [sample_key]) as this:

@@ -11,6 +11,7 @@ from ..preprocess.labels import evenly, membership
 from ..preprocess.profiles import Profiles
 
 _MOST_POOLED, _PRIOR_MOLECULES, _ROUNDS = 500, 5, 20
+_SHALLOW_CELLS = 0.05  # real cells that are expected to be shallow, for each deep one
 _LEAST_AMBIENT = 20_000  # molecules in empty barcodes, for a profile of their own
 
 
@@ -49,7 +50,7 @@ def place_shallow(
     if given_types is None:
         best = as_leaves.max(1)
         as_cell = best + np.log(np.exp(as_leaves - best[:, None]).sum(1))
-        kept = ~_are_droplets(fits[:, -1] - as_cell, int(empty.sum()))
+        kept = ~_are_droplets(fits[:, -1] - as_cell, int(empty.sum()), _SHALLOW_CELLS * len(data))
         cells, as_leaves = cells[kept], as_leaves[kept]
     chances = softmax(as_leaves, axis=1) @ membership(type_of)
     types = chances.argmax(1) if given_types is None else given_types[cells]
@@ -62,9 +63,12 @@ def _with_the_rest(counts: np.ndarray, library: np.ndarray) -> np.ndarray:
     return np.column_stack([counts, (library - counts.sum(1)).clip(0)]).astype(float)
 
 
-def _are_droplets(log_odds: np.ndarray, empty: int) -> np.ndarray:
-    """Their share among shallow barcodes is fitted by EM, with the `empty` ones known."""
+def _are_droplets(log_odds: np.ndarray, empty: int, cells: float) -> np.ndarray:
+    """Their share among shallow barcodes is fitted by EM, from a prior of so many `empty` ones and so many `cells`.
+
+    Where there is one cluster, it is the ambient profile, and only that prior can decide.
+    """
     chance = np.full(len(log_odds), 0.5)
     for _ in range(_ROUNDS):
-        chance = expit(log_odds + logit((chance.sum() + empty + 0.5) / (len(chance) + empty + 1)))
+        chance = expit(log_odds + logit((chance.sum() + empty + 0.5) / (len(chance) + empty + cells + 1)))
     return chance > 0.5
