@@ -6,7 +6,7 @@
 \alias{recallx-package}
 \title{recallx: Calibrated Clustering and T-Cell Clonal Expansion for Single-Cell RNA-Seq}
 \description{
-Finds clusters that real genes support against knockoff genes (the 'recall' method), and predicts T-cell clonal expansion from expression alone (the 'scXpand' method), for 'Seurat' objects. The computation runs in a bundled 'Python' core, through 'reticulate'.
+Finds a tested tree of cell types and states that real genes support against knockoff genes (the 'recall' method), with their markers, and predicts T-cell clonal expansion from expression alone (the 'scXpand' method), for 'Seurat' objects. It also places new samples in a reference, and compares conditions. The computation runs in a bundled 'Python' core, through 'reticulate'.
 }
 \author{
 \strong{Maintainer}: The recallx developers \email{recallx@example.invalid} [copyright holder]
