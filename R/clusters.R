@@ -15,7 +15,8 @@
 #' @param num_clusters_start The first number of clusters for k-means. Each round of the `"resolution"` strategy
 #'   takes one fewer.
 #' @param dims The components to use, such as `1:10`; one number means the first so many. By default `"merge"` takes
-#'   those above the noise, from 40 (30 in small data) to 128, or all of `reduction`; `"resolution"` takes 10, or 20 with a copula.
+#'   those above the noise, from 40 (30 in small data) to 128, or all of `reduction`; `"resolution"` takes 10, or
+#'   20 with a copula.
 #' @param algorithm `"louvain"`, `"leiden"` or `"kmeans"`.
 #' @param null_method The model of the knockoffs: `"ZIP"`, `"NB"`, `"ZIP-copula"` or `"NB-copula"`.
 #' @param assay The assay of raw counts: by default `"RNA"`, even when SCT or an integrated assay is the default
@@ -137,7 +138,8 @@ cluster_columns <- function(key) {
 }
 
 check_cluster_key <- function(seurat_obj, key) {
-  check_writable(seurat_obj, if (is.character(key) && length(key) == 1) cluster_columns(key) else list(key), "key_added")
+  columns <- if (is.character(key) && length(key) == 1) cluster_columns(key) else list(key)
+  check_writable(seurat_obj, columns, "key_added")
 }
 
 with_clusters <- function(seurat_obj, result, key, assay, idents = TRUE) {

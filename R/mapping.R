@@ -53,7 +53,9 @@ SaveReference <- function(reference, path, group.by = NULL, overwrite = FALSE, c
 labelled <- function(reference, group.by) {
   reference <- current_object(reference)
   columns <- names(reference@meta.data)
-  labels <- labels_of(reference, if (is.null(group.by) && "recall_clusters" %in% columns) "recall_clusters" else group.by)
+  clustered <- is.null(group.by) && "recall_clusters" %in% columns
+  labels <- labels_of(reference, if (clustered) "recall_clusters" else group.by)
   states <- list(group.by = intersect(paste0(names(labels), "_fine"), columns))
-  list(adata = for_clustering(reference, counts_assay(reference, NULL), states, labels = labels), groupby = names(labels))
+  adata <- for_clustering(reference, counts_assay(reference, NULL), states, labels = labels)
+  list(adata = adata, groupby = names(labels))
 }

@@ -74,5 +74,6 @@ stored_clustering <- function(seurat_obj, key, columns = NULL) {
 clustered_counts <- function(seurat_obj, key, reduction = NULL, columns = NULL, records = key) {
   settings <- seurat_obj@misc[[key]]$settings
   columns <- intersect(c(cluster_columns(key), settings$batch_key, settings$covariates, columns), names(seurat_obj[[]]))
-  for_clustering(seurat_obj, counts_assay(seurat_obj, settings$assay), list(key = columns), reduction, records = records)
+  assay <- counts_assay(seurat_obj, settings$assay)
+  for_clustering(seurat_obj, assay, list(key = columns), reduction, records = records)
 }

@@ -32,7 +32,8 @@ CheckClusters(
 \item{q}{The false discovery rate of the knockoff filter.}
 
 \item{dims}{The components to use, such as \code{1:10}; one number means the first so many. By default \code{"merge"} takes
-those above the noise, from 40 (30 in small data) to 128, or all of \code{reduction}; \code{"resolution"} takes 10, or 20 with a copula.}
+those above the noise, from 40 (30 in small data) to 128, or all of \code{reduction}; \code{"resolution"} takes 10, or
+20 with a copula.}
 
 \item{n_top_genes}{How many variable features to find, if the object has none.}
 

@@ -39,7 +39,8 @@ which then joins the pieces, and 0.8 for \code{"resolution"} or with \code{keep_
 takes one fewer.}
 
 \item{dims}{The components to use, such as \code{1:10}; one number means the first so many. By default \code{"merge"} takes
-those above the noise, from 40 (30 in small data) to 128, or all of \code{reduction}; \code{"resolution"} takes 10, or 20 with a copula.}
+those above the noise, from 40 (30 in small data) to 128, or all of \code{reduction}; \code{"resolution"} takes 10, or
+20 with a copula.}
 
 \item{algorithm}{\code{"louvain"}, \code{"leiden"} or \code{"kmeans"}.}
 

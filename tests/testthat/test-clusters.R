@@ -119,7 +119,8 @@ test_that("the tree is stored, can be cut, and prints on a screen", {
   expect_identical(record$clusters[levels(cells), "n_cells"], as.vector(table(Idents(cells))))
   expect_true(all(cells$recall_clusters_confidence >= 0 & cells$recall_clusters_confidence <= 1))
   expect_length(levels(CutClusters(cells, 2)), 2)
-  expected <- ifelse(cells$recall_clusters == "0", as.character(cells$recall_clusters_fine), as.character(Idents(cells)))
+  types <- as.character(Idents(cells))
+  expected <- ifelse(types == "0", as.character(cells$recall_clusters_fine), types)
   expect_identical(as.character(CutClusters(cells, split = "0")$recall_clusters_cut), unname(expected))
   expect_lte(length(capture.output(print(record))), 24)
   stable <- Misc(ClusterStability(cells, n_runs = 1, verbose = FALSE), "recall_clusters")$clusters

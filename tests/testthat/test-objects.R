@@ -8,7 +8,7 @@ clean <- scores_of(t_cells)
 
 with_layers <- function(..., cells = colnames(counts)) {
   testthat::skip_if(packageVersion("SeuratObject") < "5")
-  CreateSeuratObject(lapply(list(...), function(layer) layer[, intersect(cells, colnames(layer))]))
+  SeuratObject::CreateSeuratObject(lapply(list(...), function(layer) layer[, intersect(cells, colnames(layer))]))
 }
 
 test_that("a plain matrix gives what a Seurat object gives", {
