@@ -7,7 +7,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
-from matplotlib.patheffects import withStroke
 from matplotlib.ticker import PercentFormatter
 
 from ..clustering import figures
@@ -40,7 +39,7 @@ def tree(result: Any, *, level: str = "state", key: str = "recall_clusters", ax:
     ax.scatter(types["x"], types["y"], 22, "black", zorder=3)
     for fork in branches.drop_duplicates("parent").itertuples():
         place = (fork.parent_x, fork.parent_y)
-        ax.annotate(fork.support, place, (3, 0), textcoords="offset points", va="center", size=6, color="#555555")
+        ax.annotate(fork.support, place, (4.5, 0), textcoords="offset points", va="center", size=6, color="#555555")
     ax.set(xlim=(nodes["x"].min() - 0.03, edge), ylim=(len(leaves) - 0.3, -0.7), xticks=[])
     ax.yaxis.tick_right()
     ax.set_yticks(leaves["y"], [literal(label[:60]) for label in leaves["label"]], size=8)
@@ -121,9 +120,9 @@ def draw_cells(points: pd.DataFrame, color: str, *, ax: Axes | None = None) -> A
     else:
         ax.scatter(points["x"], points["y"], c=points[f"{color}_colour"].to_numpy(object), **style)
         centres = points.groupby(color, observed=True)[["x", "y"]].median()
-        halo, size = [withStroke(linewidth=2, foreground="white")], np.clip(400 / len(centres), 6, 10)
+        box, size = {"facecolor": "white", "alpha": 0.7, "pad": 0.6, "linewidth": 0}, np.clip(400 / len(centres), 6, 10)
         for name, x, y in centres.itertuples():
-            ax.text(x, y, literal(name), size=size, ha="center", va="center", path_effects=halo)
+            ax.text(x, y, literal(name), size=size, ha="center", va="center", bbox=box)
     ax.set(xticks=[], yticks=[])
     return ax
 
