@@ -10,3 +10,4 @@ nb_execution_timeout, nb_execution_raise_on_error, nb_output_stderr = 600, True,
 autodoc_typehints, autodoc_default_options = "none", {"members": True}
 napoleon_use_ivar = True
 default_role = "literal"
+suppress_warnings = ["misc.highlighting_failure"]  # Pygments does not know CSV
