@@ -24,7 +24,7 @@
 #' PlotTree(cells)
 #' PlotMarkers(cells)
 #' PlotCells(cells, "confidence")
-#' PlotGap(cells, c("0", "1"))
+#' PlotGap(cells)
 #' PlotComposition(cells, "batch")
 #' @export
 PlotTree <- function(seurat_obj, level = "state", key = "recall_clusters") {

@@ -63,7 +63,7 @@ cells <- FindClustersRecall(SimulateCounts(300, batches = 2), batch = "batch", v
 PlotTree(cells)
 PlotMarkers(cells)
 PlotCells(cells, "confidence")
-PlotGap(cells, c("0", "1"))
+PlotGap(cells)
 PlotComposition(cells, "batch")
 \dontshow{\}) # examplesIf}
 }

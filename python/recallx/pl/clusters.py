@@ -133,7 +133,7 @@ def gap(result: Any, pair: Any = None, *, key: str = "recall_clusters", ax: Axes
     Examples
     --------
     >>> import recallx
-    >>> ax = recallx.pl.gap(recallx.find_clusters(recallx.simulate_counts(300), verbose=False), ("0", "1"))
+    >>> ax = recallx.pl.gap(recallx.find_clusters(recallx.simulate_counts(300), verbose=False))
     """
     bars = figures.gap_bars(as_result(result, key), pair)
     ax, below = canvas(ax, title=bars.attrs["title"], xlabel="The axis between the two", ylabel="Cells"), 0
